@@ -1,0 +1,3 @@
+from depthgen.cli.main import main
+
+main()

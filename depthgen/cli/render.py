@@ -1,0 +1,110 @@
+"""`depthgen render`."""
+
+import re
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from depthgen.cli.common import json_option, model_option, report, table
+from depthgen.cli.progress import progress
+from depthgen.run.options import BACKENDS, RunOptions
+from depthgen.units import show_bytes, show_seconds
+
+if TYPE_CHECKING:
+    from depthgen.run.estimate import Estimate
+
+
+def _shard_range(_: click.Context, __: click.Parameter, text: str | None) -> slice | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{0,9}):(\d{0,9})", text.strip())
+    if not match or (match[2] and int(match[1] or 0) >= int(match[2])):
+        raise click.BadParameter("write A:B with A below B, for the shards A to B-1")
+    return slice(int(match[1] or 0), int(match[2]) if match[2] else None)
+
+
+@click.command()
+@click.option("--ids", type=int, help="People.  [default: 100]")
+@click.option("--expr", type=int, help="Expressions each; the first is neutral.  [default: 41]")
+@click.option("--views", type=int, help="Views of each face; the first is frontal.  [default: 12]")
+@click.option("--seed", type=int, help="Another seed gives other people.  [default: 0]")
+@click.option("--size", type=int, help="Image width and height.  [default: 128]")
+@click.option("--first-id", type=int, help="The first person's number.  [default: 0]")
+@click.option(
+    "--shard-size", type=int, help="Samples a shard.  [default: 10000, fewer over size 128]"
+)
+@click.option("--outputs", metavar="depth,normal", help="Images in each sample.  [default: depth]")
+@click.option(
+    "--jitter/--no-jitter", default=None, help="Vary pose and distance.  [default: jitter]"
+)
+@model_option
+@click.option(
+    "--out", default="dataset", show_default=True, metavar="PATH_OR_URL", help="Where to."
+)
+@click.option("--workers", type=int, help="Cores to use.  [default: all]")
+@click.option(
+    "--backend",
+    type=click.Choice(BACKENDS, case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="auto takes a GPU that passes a self-check, else the CPU.",
+)
+@click.option("--ray", envvar="RAY_ADDRESS", metavar="ADDRESS", help="Run on this Ray cluster.")
+@click.option("--shards", metavar="A:B", callback=_shard_range, help="Only the shards A to B-1.")
+@click.option("--dry-run", is_flag=True, help="Estimate samples, disk and time; write nothing.")
+@json_option
+def render(model: str | None, out: str, dry_run: bool, as_json: bool, **given: Any) -> None:
+    """Render a dataset. Running it again resumes."""
+    start = time.monotonic()
+    from depthgen.dataset.recipe import Recipe
+
+    options = RunOptions(**{name: given.pop(name) for name in RunOptions.__dataclass_fields__})
+    recipe = Recipe.checked(**{name: value for name, value in given.items() if value is not None})
+    from depthgen.run import job
+    from depthgen.storage.store import open_store
+
+    if dry_run:
+        estimate = job.dry_run(recipe, out, model, options)
+        report(as_json, asdict(estimate), _estimate_text(estimate))
+        return
+    with progress("Rendering") as update:
+        manifest = job.render_dataset(recipe, out, model, options, update)
+    place, seconds = str(open_store(out)), time.monotonic() - start
+    facts = {"out": place, "finished": manifest is not None, "samples": recipe.samples}
+    facts |= {"shards": recipe.shards, "seconds": round(seconds, 2)}
+    if manifest is None:
+        report(
+            as_json,
+            facts,
+            f"This range is done. {place} is finished once all {recipe.shards:,} shards are.",
+        )
+        return
+    facts |= {
+        "bytes": manifest.total_bytes,
+        "model": manifest.model.name,
+        "backend": manifest.backend,
+    }
+    text = (
+        f"{place}: {manifest.samples:,} samples of the model {manifest.model.name} in"
+        f" {recipe.shards:,} shard{'s' * (recipe.shards > 1)}, {show_bytes(manifest.total_bytes)}."
+        f" Took {show_seconds(seconds)}."
+    )
+    report(as_json, facts, text)
+
+
+def _estimate_text(estimate: "Estimate") -> str:
+    disk = f"about {show_bytes(estimate.bytes)}"
+    if estimate.free_bytes is not None:
+        disk += f" of {show_bytes(estimate.free_bytes)} free" + ": it will not fit" * (
+            not estimate.fits
+        )
+    return table(
+        {
+            "Samples": f"{estimate.samples:,} in {estimate.shards:,} shards",
+            "Disk": disk,
+            "Time": f"about {show_seconds(estimate.seconds)} on this machine, at"
+            f" {estimate.images_per_second:,.0f} a second on the {estimate.backend} back end",
+        }
+    )

@@ -1,0 +1,1 @@
+"""PNG and tar, a batch at a time."""

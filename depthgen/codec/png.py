@@ -1,0 +1,91 @@
+"""The shards' own PNGs: one IDAT chunk, the Up filter on every row, and ISA-L's deflate.
+
+That is about ten times faster than Pillow each way. Any PNG library reads these files, but `decode`
+reads no others.
+"""
+
+import struct
+
+import numpy as np
+from isal import isal_zlib
+
+from depthgen.arrays import UInt8Array, UInt16Array
+from depthgen.jit import inlined, kernel
+
+_UP = 2
+
+
+def _chunk(kind: bytes, body: bytes) -> bytes:
+    crc = isal_zlib.crc32(body, isal_zlib.crc32(kind))
+    return b"".join((len(body).to_bytes(4), kind, body, crc.to_bytes(4)))
+
+
+def _head(shape: tuple[int, ...]) -> bytes:
+    """Everything before the IDAT chunk, for 16-bit grey (H, W) or 8-bit colour (H, W, 3)."""
+    depth_and_colour = (16, 0) if len(shape) == 2 else (8, 2)
+    fields = struct.pack(">2I5B", shape[1], shape[0], *depth_and_colour, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + _chunk(b"IHDR", fields)
+
+
+_TAIL = _chunk(b"IEND", b"")
+
+
+def encode(images: UInt16Array | UInt8Array) -> list[bytes]:
+    """(N, H, W) uint16 or (N, H, W, 3) uint8 images to PNG files."""
+    rows = np.ascontiguousarray(images).view(np.uint8).reshape(*images.shape[:2], -1)
+    filtered = np.empty((*rows.shape[:2], 1 + rows.shape[2]), np.uint8)
+    _filter(rows, images.ndim == 3, filtered)
+    head = _head(images.shape[1:])
+    return [head + _chunk(b"IDAT", isal_zlib.compress(lines, 1)) + _TAIL for lines in filtered]
+
+
+def decode(file: bytes | memoryview, out: UInt16Array | UInt8Array) -> None:
+    """Fill (H, W) uint16 or (H, W, 3) uint8 from a file that `encode` wrote, or raise ValueError."""
+    head, rows = _head(out.shape), out.view(np.uint8).reshape(len(out), -1)
+    if file[: len(head)] != head:
+        raise ValueError(f"not a {out.shape[1]} x {out.shape[0]} PNG of the expected kind")
+    length, inflater = rows.size + len(rows), isal_zlib.decompressobj()
+    try:
+        filtered = inflater.decompress(file[len(head) + 8 : -len(_TAIL) - 4], length + 1)
+    except isal_zlib.error as error:
+        raise ValueError(f"damaged PNG ({error})") from error
+    if (
+        not inflater.eof
+        or len(filtered) != length
+        or set(filtered[:: length // len(rows)]) != {_UP}
+    ):
+        raise ValueError("a PNG that is cut short or was not written by depthgen")
+    _unfilter(np.frombuffer(filtered, np.uint8).reshape(len(rows), -1), out.ndim == 2, rows)
+
+
+@inlined
+def _combine(row: UInt8Array, above: UInt8Array, sign: int, out: UInt8Array) -> None:
+    for i in range(len(out)):
+        out[i] = row[i] + sign * above[i]
+
+
+@inlined
+def _swap_bytes(row: UInt8Array) -> None:
+    pairs = row.view(np.uint16)
+    for i in range(len(pairs)):
+        pairs[i] = pairs[i] >> 8 | pairs[i] << 8
+
+
+@kernel
+def _filter(images: UInt8Array, swap: bool, filtered: UInt8Array) -> None:
+    for index in range(len(images)):
+        rows, lines = images[index], filtered[index]
+        for y in range(len(rows)):
+            lines[y, 0] = _UP
+            _combine(rows[y], rows[max(y - 1, 0)], -1 if y else 0, lines[y, 1:])
+            if swap:
+                _swap_bytes(lines[y, 1:])
+
+
+@kernel
+def _unfilter(lines: UInt8Array, swap: bool, rows: UInt8Array) -> None:
+    for y in range(len(rows)):
+        _combine(lines[y, 1:], rows[max(y - 1, 0)], 1 if y else 0, rows[y])
+    if swap:
+        for y in range(len(rows)):
+            _swap_bytes(rows[y])

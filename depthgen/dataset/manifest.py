@@ -1,0 +1,130 @@
+"""`manifest.json`, and the plan that stands in for it while a dataset is unfinished."""
+
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from depthgen.dataset.recipe import Recipe, explain
+from depthgen.errors import DepthgenError
+from depthgen.faces.info import ModelInfo
+from depthgen.storage.store import UNFINISHED, Store
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+PLAN = f"{UNFINISHED}/plan.json"
+MOST_MANIFEST_BYTES = 400_000_000
+
+Backend = Literal["cpu", "egl"]
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+def shard_name(number: int) -> str:
+    return f"{number:06d}.tar"
+
+
+class Shard(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(description="A file beside the manifest")
+    samples: int = Field(ge=1)
+    bytes: int = Field(ge=0)
+    sha256: Sha256
+    content_sha256: Sha256 = Field(description="Of the keys, labels and decoded lossless pixels")
+
+
+class Plan(BaseModel):
+    """What a dataset will be, fixed by its first run."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: Literal[1]
+    recipe: Recipe
+    model: ModelInfo
+    backend: Backend
+    samples: int
+    depth_unit_mm: float = Field(ge=0.1, le=0.1)
+    versions: dict[str, str]
+
+    def to_json(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+    def check_model(self, model: ModelInfo, place: object) -> None:
+        if model.sha256 != self.model.sha256:
+            raise DepthgenError(
+                f"{place} was made from a different model ({self.model.name}, sha256"
+                f" {self.model.sha256[:12]}), not {model.name} (sha256 {model.sha256[:12]})."
+                " Give that one with --model."
+            )
+
+
+class Manifest(Plan):
+    """A finished dataset."""
+
+    renderers: list[str]
+    shards: list[Shard]
+
+    @model_validator(mode="after")
+    def _matches_the_recipe(self) -> Self:
+        if len(self.shards) != self.recipe.shards or self.samples != self.recipe.samples:
+            raise ValueError("its shard or sample count is not the recipe's")
+        for number, shard in enumerate(self.shards):
+            if shard.name != shard_name(number):
+                raise ValueError(
+                    f"shard {number} is named {shard.name!r:.80}, but must be {shard_name(number)},"
+                    " inside the dataset's folder"
+                )
+            if shard.samples != self.recipe.samples_in_shard(number):
+                raise ValueError(f"the sample count of {shard.name} is not the recipe's")
+        return self
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(shard.bytes for shard in self.shards)
+
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+def parse(kind: type[Document], text: bytes, place: object) -> Document:
+    if len(text) > MOST_MANIFEST_BYTES:
+        raise DepthgenError(
+            f"{place} is over {MOST_MANIFEST_BYTES // 10**6} MB, too large to read."
+        )
+    try:
+        return kind.model_validate_json(text.decode("utf-8-sig", "replace"))
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["loc"] == ("format_version",) and isinstance(first["input"], int):
+            raise DepthgenError(
+                f"{place} has format version {first['input']}, and this depthgen reads version"
+                f" {FORMAT_VERSION}. Upgrade to a newer depthgen."
+            ) from None
+        raise DepthgenError(f"{place} is damaged or not depthgen's: {explain(error)}.") from None
+
+
+def read_document(kind: type[Document], store: Store, name: str) -> Document | None:
+    text = store.read(name, MOST_MANIFEST_BYTES)
+    return None if text is None else parse(kind, text, f"{store}/{name}")
+
+
+def find_plan(store: Store) -> Plan | None:
+    """The manifest of a finished dataset, else the plan of an unfinished one."""
+    # In this order, because a run that finishes meanwhile writes one and then removes the other.
+    plan = read_document(Plan, store, PLAN)
+    return read_document(Manifest, store, MANIFEST) or plan
+
+
+def read_plan(store: Store) -> Plan:
+    plan = find_plan(store)
+    if plan is None:
+        raise DepthgenError(f"{store} is not a dataset: it has no {MANIFEST}.")
+    return plan
+
+
+def read_manifest(store: Store) -> Manifest:
+    plan = read_plan(store)
+    if not isinstance(plan, Manifest):
+        raise DepthgenError(
+            f"{store} is unfinished, so it has no {MANIFEST} yet. Repeat its render command."
+        )
+    return plan

@@ -1,0 +1,95 @@
+"""A contact sheet of what the shards hold."""
+
+from collections import defaultdict
+from itertools import product
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from depthgen.arrays import Float32Array, UInt8Array
+from depthgen.dataset import layout
+from depthgen.dataset.reader import Dataset
+from depthgen.dataset.sample import KEY, Sample
+from depthgen.depth.normals import normals
+
+COLUMNS = 12
+_TILE, _CAPTION = 128, 20
+_BACKGROUND = (24, 26, 31)
+_LIGHT = np.array([-0.35, -0.4, -0.85], np.float32)
+# Colours at these distances behind the nearest point, in mm.
+_RAMP_MM = (0, 25, 60, 110, 190)
+_RAMP = np.array([(255, 246, 214), (252, 196, 110), (226, 108, 92), (126, 62, 140), (48, 42, 104)])
+
+Numbers = tuple[int, int, int]
+
+
+def shaded(depth_mm: Float32Array, intrinsics: Float32Array) -> UInt8Array:
+    """(H, W) depth as a lit grey surface, which shows its shape best."""
+    unit = normals(depth_mm[None], intrinsics[None])[0]
+    brightness = 30 + 220 * np.clip(np.tensordot(_LIGHT, unit, 1), 0, 1)
+    return np.where(depth_mm[..., None] > 0, brightness[..., None], _BACKGROUND).astype(np.uint8)
+
+
+def coloured(depth_mm: Float32Array) -> UInt8Array:
+    """(H, W) depth in false colour, nearest brightest."""
+    behind = depth_mm - depth_mm.min(where=depth_mm > 0, initial=depth_mm.max())
+    colours = np.stack([np.interp(behind, _RAMP_MM, channel) for channel in _RAMP.T], -1)
+    return np.where(depth_mm[..., None] > 0, colours, _BACKGROUND).astype(np.uint8)
+
+
+def chosen_samples(dataset: Dataset) -> dict[str, list[Sample]]:
+    """Some people, one person's expressions and one face's views, from as few shards as will do."""
+    recipe = dataset.manifest.recipe
+    people: list[int] = []
+    for number in range(recipe.shards):
+        faces = layout.faces_in_shard(recipe, number)
+        people += faces[faces[:, 1] == 0, 0].tolist()
+        if len(people) >= min(COLUMNS, recipe.ids):
+            break
+    people = sorted(people)[:COLUMNS]
+    own = np.array(list(product(people[:1], range(recipe.expr))))
+    expressions = sorted(
+        np.argsort(layout.shards_of_faces(recipe, own), kind="stable")[:COLUMNS].tolist()
+    )
+    wanted: dict[str, list[Numbers]] = {
+        "Identities": [(person, 0, 0) for person in people],
+        "Expressions": [(people[0], expression, 0) for expression in expressions],
+        "Views": [(people[0], 0, view) for view in range(min(recipe.views, COLUMNS))],
+    }
+    keys = defaultdict(set)
+    for numbers in (numbers for row in wanted.values() for numbers in row):
+        shard = layout.shards_of_faces(recipe, np.array([numbers[:2]])).item()
+        keys[shard].add((KEY % numbers).decode())
+    found = {
+        (one.identity, one.expression, one.view): one
+        for shard in keys
+        for one in dataset.shard(shard, keys[shard])
+    }
+    return {title: [found[numbers] for numbers in row] for title, row in wanted.items()}
+
+
+def contact_sheet(dataset: Dataset) -> Image.Image:
+    chosen = chosen_samples(dataset)
+    rows = {
+        f"{title} (depth, shaded)": [
+            shaded(one.depth_mm, one.intrinsics.astype(np.float32)) for one in row
+        ]
+        for title, row in chosen.items()
+    }
+    rows["Views (depth, near is bright)"] = [coloured(one.depth_mm) for one in chosen["Views"]]
+    if stored := [one.normal for one in chosen["Views"] if one.normal is not None]:
+        rows["Views (normals)"] = stored
+    return arrange(rows)
+
+
+def arrange(rows: dict[str, list[UInt8Array]]) -> Image.Image:
+    """Rows of (H, W, 3) pictures, each row under its title."""
+    height = _TILE + _CAPTION
+    width = _TILE * max(2, *map(len, rows.values()))
+    sheet = Image.new("RGB", (width, height * len(rows)), _BACKGROUND)
+    for row, (title, pictures) in enumerate(rows.items()):
+        ImageDraw.Draw(sheet).text((6, row * height + 3), title, (200, 204, 212), font_size=13)
+        for column, picture in enumerate(pictures):
+            tile = Image.fromarray(picture).resize((_TILE, _TILE), Image.Resampling.LANCZOS)
+            sheet.paste(tile, (column * _TILE, row * height + _CAPTION))
+    return sheet

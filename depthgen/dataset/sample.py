@@ -1,0 +1,62 @@
+"""One sample, and its members in a shard. docs/format.md is the specification."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from depthgen.arrays import Float32Array, Float64Array, UInt8Array, UInt16Array
+from depthgen.codec import png
+from depthgen.render.renderer import STEPS_PER_MM
+
+KEY = b"%08d_%03d_%03d"
+DEPTH, NORMAL, LABEL, FACTS = "depth.png", "normal.png", "cls", "json"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    key: str
+    identity: int
+    expression: int
+    view: int
+    yaw_deg: float
+    pitch_deg: float
+    roll_deg: float
+    intrinsics: Float64Array  # fx, fy, cx, cy
+    world_to_camera: Float64Array  # (3, 4)
+    nose: Float64Array  # u, v, depth in mm
+    depth: UInt16Array  # (H, W) as stored, in steps of 0.1 mm; 0 is nothing
+    normal: UInt8Array | None = None  # (H, W, 3) as stored
+
+    @property
+    def depth_mm(self) -> Float32Array:
+        return to_mm(self.depth)
+
+
+def to_mm(depth: UInt16Array) -> Float32Array:
+    return np.divide(depth, np.float32(STEPS_PER_MM), dtype=np.float32)
+
+
+def decode(key: str, members: Mapping[str, memoryview], size: int) -> Sample:
+    facts = json.loads(bytes(members[FACTS]))
+    images: dict[str, Any] = {"depth": np.empty((size, size), np.uint16)}
+    png.decode(members[DEPTH], images["depth"])
+    if NORMAL in members:
+        images["normal"] = np.empty((size, size, 3), np.uint8)
+        png.decode(members[NORMAL], images["normal"])
+    numbers = ("identity", "expression", "view", "yaw_deg", "pitch_deg", "roll_deg")
+    arrays = ("intrinsics", "world_to_camera", "nose")
+    fields = {name: facts[name] for name in numbers}
+    fields |= {name: np.array(facts[name], np.float64) for name in arrays}
+    return Sample(key, **fields, **images)
+
+
+def content_digest(key: bytes, label: bytes, images: Iterable[UInt16Array | UInt8Array]) -> bytes:
+    """A shard's `content_sha256` is the hash of these, in the tar's order."""
+    digest = hashlib.sha256(b"%s %s\n" % (key, label))
+    for image in images:
+        digest.update(image.data)
+    return digest.digest()

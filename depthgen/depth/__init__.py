@@ -1,0 +1,1 @@
+"""Depth images after rendering or capture."""

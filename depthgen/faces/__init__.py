@@ -1,0 +1,1 @@
+"""Face models: one type, and one reader for each format."""

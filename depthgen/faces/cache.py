@@ -1,0 +1,46 @@
+"""Keeps the result of a slow conversion in the user's cache folder."""
+
+import hashlib
+import os
+import zipfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from depthgen.errors import DepthgenError
+from depthgen.storage.local import LocalStore
+
+Arrays = dict[str, Any]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DEPTHGEN_CACHE") or platformdirs.user_cache_dir("depthgen"))
+
+
+def _fingerprint(paths: Iterable[Path]) -> str:
+    stats = [(path.name, path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
+    return hashlib.sha256(repr(stats).encode()).hexdigest()
+
+
+def cached(sources: list[Path], convert: Callable[[], Arrays]) -> Arrays:
+    """`convert()`, unless it has run since `sources` or the converting code last changed."""
+    fingerprint = _fingerprint([*sources, *sorted(Path(__file__).parent.glob("*.py"))])
+    # One entry for each place, so an outdated conversion is replaced and does not pile up.
+    name = hashlib.sha256(os.fsencode(sources[0].resolve())).hexdigest()[:16] + ".npz"
+    with (
+        suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile),
+        open(cache_folder() / name, "rb") as file,
+    ):
+        stored = np.load(file)
+        if stored["fingerprint"] == fingerprint:
+            return dict(stored)
+    arrays, packed = convert(), BytesIO()
+    np.savez(packed, fingerprint=fingerprint, **arrays)
+    with suppress(DepthgenError):  # a read-only home only costs time
+        LocalStore(cache_folder()).replace(name, packed.getbuffer())
+    return arrays

@@ -1,0 +1,75 @@
+"""ICT-FaceKit's light model: a folder with one whole mesh for each mode."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from depthgen.errors import DepthgenError
+from depthgen.faces import obj
+from depthgen.faces.blendshapes import Blendshapes, is_used
+from depthgen.faces.cache import Arrays, cached
+from depthgen.faces.info import ModelInfo
+from depthgen.faces.model import (
+    LANDMARKS_AMONG_68,
+    NOSE,
+    FaceModel,
+    Gaussian,
+    checked_mesh,
+    hash_geometry,
+)
+
+NEUTRAL = "generic_neutral_mesh.obj"
+INDEX = "vertex_indices.json"
+IDENTITIES = [f"identity{number:03d}" for number in range(100)]
+_MM_PER_CM = 10
+# From here on come tear film, eye shading and lashes, which are transparent.
+_FIRST_TRANSPARENT_VERTEX = 24591
+
+
+def read(folder: Path) -> FaceModel:
+    if (folder / "FaceXModel").is_dir():
+        folder = folder / "FaceXModel"
+    if not (folder / NEUTRAL).is_file():
+        raise DepthgenError(f"it is a folder, but not ICT-FaceKit's: it has no {NEUTRAL}")
+    try:
+        index = json.loads((folder / INDEX).read_bytes())
+        expressions = tuple(filter(is_used, index["expressions"]))
+        points = index["idx_to_landmark_verts"]
+        landmarks = {name: int(points[place]) for name, place in LANDMARKS_AMONG_68.items()}
+    except (ValueError, LookupError, TypeError) as error:
+        raise DepthgenError(f"its {INDEX} is damaged ({error!r})") from error
+    sources = [folder / NEUTRAL, *(folder / f"{name}.obj" for name in (*IDENTITIES, *expressions))]
+    arrays = cached([*sources, folder / INDEX], lambda: _convert(sources))
+    if not all(0 <= vertex < len(arrays["mean"]) for vertex in landmarks.values()):
+        raise DepthgenError(f"its {INDEX} names vertices that {NEUTRAL} does not have")
+    mesh = checked_mesh(arrays["mean"], arrays["basis"], arrays["triangles"], landmarks[NOSE])
+    info = ModelInfo(
+        name="ICT-FaceKit",
+        sha256=hash_geometry(mesh),
+        licence="MIT",
+        credit="USC Institute for Creative Technologies",
+        redistributable=True,
+    )
+    return FaceModel(info, mesh, Gaussian(len(IDENTITIES)), Blendshapes(expressions), landmarks)
+
+
+def _convert(sources: list[Path]) -> Arrays:
+    neutral = obj.read_vertices(sources[0])
+    basis = np.empty((len(neutral), 3, len(sources) - 1), np.float32)
+    for mode, path in enumerate(sources[1:]):
+        moved = obj.read_vertices(path)
+        if moved.shape != neutral.shape:
+            raise DepthgenError(f"{path.name} has {len(moved)} vertices, not {len(neutral)}")
+        basis[..., mode] = (moved - neutral) * _MM_PER_CM
+    polygons = [corners for _, corners in obj.read_polygons(sources[0])]
+    if len({vertex for corners in polygons for vertex in corners}) != len(neutral):
+        raise DepthgenError(f"{NEUTRAL} is cut short: some vertices are in no polygon")
+    triangles = [
+        (corners[0], corners[i], corners[i + 1])
+        for corners in polygons
+        if max(corners) < _FIRST_TRANSPARENT_VERTEX
+        for i in range(1, len(corners) - 1)
+    ]
+    mean = (neutral * _MM_PER_CM).astype(np.float32)
+    return {"mean": mean, "basis": basis, "triangles": np.array(triangles, np.int32)}

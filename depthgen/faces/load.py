@@ -1,0 +1,60 @@
+"""Finds the reader for a model's name or path."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+from depthgen.errors import DepthgenError
+from depthgen.faces.model import FaceModel
+
+BUILTIN = "builtin"
+
+# Modules of this package, imported on demand. Each has a function `read`.
+_READER_BY_NAME = {BUILTIN: "makehuman"}
+_READER_BY_SUFFIX = {".h5": "basel", ".hdf5": "basel"}
+_FOLDER_READER = "ict"
+
+
+def load_model(source: str | os.PathLike[str] | None = None) -> FaceModel:
+    """The model with this name or path, else `DEPTHGEN_MODEL`, else the built-in head."""
+    name = os.fspath(source or os.environ.get("DEPTHGEN_MODEL") or BUILTIN)
+    try:
+        if name in _READER_BY_NAME:
+            return _read(_READER_BY_NAME[name])
+        path = Path(name).expanduser()
+        return _read(_reader_for(path), path)
+    except (DepthgenError, OSError, ValueError) as error:
+        raise DepthgenError(f"Cannot use {name} as a face model: {_cause(error)}.") from error
+
+
+def _read(reader: str, *path: Path) -> FaceModel:
+    model: FaceModel = import_module(f"depthgen.faces.{reader}").read(*path)
+    return model
+
+
+def _reader_for(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if not path.exists():
+        raise DepthgenError(
+            f"there is no such file, and the names are {', '.join(_READER_BY_NAME)}"
+        )
+    if path.is_dir():
+        return _FOLDER_READER
+    if suffix == ".mat":
+        raise DepthgenError(
+            "a .mat file is the 2009 Basel model, which has no expressions and is not supported."
+            " Use the 2019 or 2017 .h5 file"
+        )
+    if suffix not in _READER_BY_SUFFIX:
+        raise DepthgenError(
+            f"expected an ICT-FaceKit folder or a file ending in {', '.join(_READER_BY_SUFFIX)}"
+        )
+    return _READER_BY_SUFFIX[suffix]
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, DepthgenError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return f"it is cut short, damaged or of another kind ({error})"

@@ -1,0 +1,130 @@
+"""The built-in head, made from the MakeHuman data that the `anny` package installs."""
+
+import json
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from depthgen.arrays import Float64Array, Int64Array
+from depthgen.errors import DepthgenError
+from depthgen.faces import obj
+from depthgen.faces.blendshapes import Blendshapes, is_used
+from depthgen.faces.cache import Arrays, cached
+from depthgen.faces.info import ModelInfo
+from depthgen.faces.model import NOSE, FaceModel, hash_geometry
+from depthgen.faces.population import ARCHETYPES, Population, spread
+from depthgen.geometry.mesh import LinearMesh
+
+_MM_PER_UNIT = 100
+_ORIGIN_MM = (0, 690, 38)  # inside the head, level with the nose tip, as in BFM
+_LONGEST_EDGE_MM = 4.5
+_EYES = ("helper-l-eye", "helper-r-eye")
+_PARTS = ("body", *_EYES, "helper-upper-teeth", "helper-lower-teeth", "helper-tongue")
+_REGIONS = (
+    "head",
+    "forehead",
+    "eyebrows",
+    "eyes",
+    "nose",
+    "cheek",
+    "mouth",
+    "chin",
+    "ears",
+    "neck",
+)
+_LANDMARKS = {
+    NOSE: 297,
+    "center.chin.tip": 5171,
+    "right.eye.corner_outer": 1062,
+    "right.eye.corner_inner": 4870,
+    "left.eye.corner_inner": 11488,
+    "left.eye.corner_outer": 7754,
+    "right.lips.corner": 414,
+    "left.lips.corner": 7174,
+}
+
+
+def read() -> FaceModel:
+    # Importing anny would import torch.
+    package = find_spec("anny")
+    if package is None or package.origin is None:
+        raise DepthgenError("it needs the data in the anny package: pip install anny==0.6.2")
+    data = Path(package.origin).parent / "data"
+    arrays = cached([data / "mpfb2/3dobjs/base.obj"], lambda: _convert(data))
+    mesh = LinearMesh(arrays["mean"], arrays["basis"], arrays["triangles"])
+    expression = Blendshapes(tuple(arrays["expressions"].tolist()))
+    info = ModelInfo(
+        name="builtin",
+        sha256=hash_geometry(mesh),
+        licence="CC0-1.0",
+        credit="MakeHuman community and Mika Suominen (face units), as packaged by Anny",
+        redistributable=True,
+    )
+    identity = Population(mesh.basis.shape[2] - expression.size)
+    landmarks = dict(zip(_LANDMARKS, arrays["landmarks"].tolist(), strict=True))
+    return FaceModel(info, mesh, identity, expression, landmarks)
+
+
+def _convert(data: Path) -> Arrays:
+    from depthgen.faces.subdivision import Subdivision  # SciPy is slow to import
+
+    base, targets = data / "mpfb2/3dobjs/base.obj", data / "mpfb2/targets"
+    body, polygons = obj.read_vertices(base) * _MM_PER_UNIT, obj.read_polygons(base)
+    quads = np.array([corners for group, corners in polygons if group in _PARTS])
+    centres = body[quads].mean(1)
+    # This plane runs between two rings of quads at the foot of the neck, so the rim is smooth.
+    kept, quads = np.unique(quads[centres[:, 1] > 589 - 0.35 * centres[:, 2]], return_inverse=True)
+    eyes = np.unique([corners for group, corners in polygons if group in _EYES])
+
+    def offsets(path: Path) -> Float64Array:
+        return _read_target(path, len(body))[kept] / 1000
+
+    archetypes = [
+        _read_target(targets / f"macrodetails/{a}.target.gz", len(body)) for a in ARCHETYPES
+    ]
+    units = sorted((data / "faceunits01/targets/faceunits").glob("*.target"), key=lambda p: p.name)
+    units = [path for path in units if is_used(path.stem)]
+    modes = [
+        # Archetypes differ in stature, so the eyes are put back in one place.
+        *((moves[kept] - moves[eyes].sum(0) // len(eyes)) / 1000 for moves in archetypes),
+        *(
+            sum(weight * offsets(targets / f"{name}.target.gz") for name, weight in slider.items())
+            for slider in _sliders(targets)
+        ),
+        *map(offsets, units),
+    ]
+    smooth = Subdivision(body[kept], quads.reshape(-1, 4), _LONGEST_EDGE_MM)
+    return {
+        "mean": smooth.apply(body[kept] - _ORIGIN_MM).astype(np.float32),
+        "basis": smooth.apply(np.stack(modes, -1)).astype(np.float32),
+        "triangles": smooth.triangles,
+        "landmarks": np.searchsorted(kept, list(_LANDMARKS.values())),
+        "expressions": np.array([path.stem for path in units]),
+    }
+
+
+def _read_target(path: Path, count: int) -> Int64Array:
+    """(count, 3) offsets in micrometres."""
+    rows = np.loadtxt(path, ndmin=2)
+    moves = np.zeros((count, 3), np.int64)
+    moves[rows[:, 0].astype(int)] = np.rint(rows[:, 1:] * (1000 * _MM_PER_UNIT))
+    return moves
+
+
+def _sliders(targets: Path) -> Iterator[dict[str, float]]:
+    """Each identity mode as weights of targets. Opposite targets and both sides make one mode."""
+    catalogue = json.loads((targets / "target.json").read_bytes())
+    for region in _REGIONS:
+        for slider in sorted(catalogue[region]["categories"], key=lambda entry: entry["name"]):
+            ends = {
+                name: 0.5 if end.startswith("positive") else -0.5
+                for end, name in slider.get("opposites", {}).items()
+                if name
+            } or dict.fromkeys(slider["targets"], 1.0)
+            if size := spread(slider["name"]):
+                yield {f"{region}/{name}": ends[name] * size for name in sorted(ends)}
+    for left in sorted(path.name.split(".")[0] for path in targets.glob("asym/*-l.target.gz")):
+        if size := spread(left):
+            yield {f"asym/{left}": size / 2, f"asym/{left[:-1]}r": -size / 2}

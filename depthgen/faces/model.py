@@ -1,0 +1,110 @@
+"""The one type behind every face model."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from depthgen.arrays import Float32Array, Float64Array, Int32Array
+from depthgen.errors import DepthgenError
+from depthgen.faces.info import ModelInfo
+from depthgen.geometry.mesh import LinearMesh
+from depthgen.portable import Streams
+
+MOST_VERTICES = 2_000_000
+MOST_BASIS_VALUES = 1_000_000_000
+
+# Landmarks carry BFM's names. Left and right are the subject's.
+NOSE = "center.nose.tip"
+LANDMARKS_AMONG_68 = {
+    NOSE: 30,
+    "center.chin.tip": 8,
+    "right.eye.corner_outer": 36,
+    "right.eye.corner_inner": 39,
+    "left.eye.corner_inner": 42,
+    "left.eye.corner_outer": 45,
+    "right.lips.corner": 48,
+    "left.lips.corner": 54,
+}
+
+
+class Prior(Protocol):
+    """A distribution of weights for `size` modes."""
+
+    @property
+    def size(self) -> int: ...
+
+    def draw(self, streams: Streams) -> Float64Array:
+        """(N,) streams to (N, size) weights."""
+        ...
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Standard normal weights, after `constant` leading modes whose weight is always 1."""
+
+    size: int
+    constant: int = 0
+
+    def draw(self, streams: Streams) -> Float64Array:
+        drawn = streams.normal(self.size - self.constant)
+        return np.hstack([np.ones((len(drawn), self.constant)), drawn])
+
+
+@dataclass(frozen=True, eq=False)
+class FaceModel:
+    """Millimetres, +y up, looking along +z. Identity modes come first; zero expression is neutral."""
+
+    info: ModelInfo
+    mesh: LinearMesh
+    identity: Prior
+    expression: Prior
+    landmarks: dict[str, int]  # vertex numbers; the nose tip is always there
+
+    @cached_property
+    def extent_mm(self) -> float:
+        return float(np.ptp(self.mesh.mean, axis=0).max())
+
+
+def hash_geometry(mesh: LinearMesh) -> str:
+    """For a model that is converted from many files: the hash of the result."""
+    digest = hashlib.sha256()
+    for array in mesh.mean, mesh.basis, mesh.triangles:
+        digest.update(array.data)
+    return digest.hexdigest()
+
+
+def check_size(vertices: int, modes: int, triangles: int) -> None:
+    """Refuse a model that would not fit in memory, before reading it."""
+    if max(vertices, triangles / 2) > MOST_VERTICES or 3 * vertices * modes > MOST_BASIS_VALUES:
+        raise DepthgenError(
+            f"it has {vertices:,} vertices, {triangles:,} triangles and {modes:,} modes; the limits"
+            f" are {MOST_VERTICES:,} vertices, twice as many triangles and a 4 GB basis"
+        )
+
+
+def checked_mesh(
+    mean: Float32Array, basis: Float32Array, triangles: Int32Array, nose: int
+) -> LinearMesh:
+    """The mesh of a model file, once it is known to be safe to draw, wound anticlockwise."""
+    if not triangles.size or triangles.min() < 0 or triangles.max() >= len(mean):
+        raise DepthgenError("its triangles are missing, or name vertices that it does not have")
+    if not np.isfinite([mean.min(), mean.max(), basis.min(), basis.max()]).all():
+        raise DepthgenError("its mean or modes hold NaN or infinite values")
+    extent = np.ptp(mean, axis=0).max()
+    if not 1 <= extent <= 1000:
+        raise DepthgenError(f"its mean face is {extent:.3g} mm across, so its unit is wrong")
+    if mean[nose, 2] < np.median(mean[:, 2]):
+        raise DepthgenError("its nose tip is not at the front; the face must look along +z")
+    near_nose = np.abs(mean - mean[nose]).max(1) < 30
+    a, b, c = mean[triangles[near_nose[triangles[:, 0]]]].transpose(1, 0, 2)
+    facing = np.cross(b - a, c - a)[:, 2]
+    if facing.sum() < -0.5 * np.abs(facing).sum():
+        triangles = triangles[:, ::-1]
+    return LinearMesh(
+        np.ascontiguousarray(mean, np.float32),
+        np.ascontiguousarray(basis, np.float32),
+        np.ascontiguousarray(triangles, np.int32),
+    )

@@ -1,0 +1,1 @@
+"""Renderers turn meshes and cameras into depth. They know nothing of faces or files."""

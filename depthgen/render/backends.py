@@ -1,0 +1,46 @@
+"""Chooses between the back ends, and opens one."""
+
+from dataclasses import dataclass
+
+from depthgen.errors import BackendError
+from depthgen.geometry.mesh import LinearMesh
+from depthgen.render.cpu import CpuRenderer
+from depthgen.render.egl.devices import Device
+from depthgen.render.egl.probe import working_devices
+from depthgen.render.renderer import Renderer
+
+
+@dataclass(frozen=True)
+class Choice:
+    devices: tuple[Device, ...]  # none for the CPU
+    reason: str
+
+    @property
+    def backend(self) -> str:
+        return "egl" if self.devices else "cpu"
+
+
+def choose(wanted: str, visible: str | None) -> Choice:
+    """`wanted` is auto, cpu or egl, and `visible` is the value of `CUDA_VISIBLE_DEVICES`."""
+    if wanted == "cpu":
+        return Choice((), "as asked")
+    try:
+        trials = working_devices(visible, software=wanted == "egl")
+    except BackendError as error:
+        if wanted == "egl":
+            raise BackendError(f"The EGL back end does not work here: {error}.") from error
+        return Choice((), str(error))
+    names = ", ".join(trial.report.device for trial in trials)
+    if trials[0].device.software:
+        reason = f"{names} is a software renderer, not a GPU; --backend cpu is faster"
+    else:
+        reason = f"{names} passed the self-check"
+    return Choice(tuple(trial.device for trial in trials), reason)
+
+
+def open_renderer(mesh: LinearMesh, device: Device | None) -> Renderer:
+    if device is None:
+        return CpuRenderer(mesh)
+    from depthgen.render.egl.renderer import EglRenderer
+
+    return EglRenderer(mesh, device)

@@ -1,0 +1,1 @@
+"""The GPU back end: OpenGL compute shaders in a headless EGL context."""

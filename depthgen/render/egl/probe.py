@@ -1,0 +1,105 @@
+"""Finds the EGL devices that work. Drivers can abort or hang, so child processes do the trying."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from depthgen.errors import BackendError
+from depthgen.render.egl import advice
+from depthgen.render.egl.devices import Device, given_gpus
+from depthgen.render.report import Report
+
+_PATIENCE_S = 120
+
+
+@dataclass(frozen=True)
+class Trial:
+    device: Device
+    report: Report
+
+
+def try_devices(visible: str | None, software: bool, timed: bool = False) -> list[Trial]:
+    """Self-check the GPUs that this value of `CUDA_VISIBLE_DEVICES` gives, and maybe software EGL.
+
+    Raises `BackendError`, naming what is missing, if there is nothing to try.
+    """
+    if not software and not advice.gpu_files():
+        raise BackendError(advice.no_gpu())
+    if missing := advice.missing_library():
+        raise BackendError(missing)
+    try:
+        # Without the variable, so that CUDA's numbers are the ones that it refers to.
+        listed = _ask("list", hide="CUDA_VISIBLE_DEVICES")
+    except BackendError as error:
+        raise BackendError(f"{error}; {advice.no_device()}") from error
+    devices = [Device(**fields) for fields in listed["devices"]]
+    if not any(not device.software for device in devices):
+        chosen, why = [], advice.no_device()
+    else:
+        chosen = given_gpus(devices, listed["cuda"], visible)
+        why = "CUDA_VISIBLE_DEVICES gives this process no GPU"
+    chosen += [device for device in devices if device.software and software][:1]
+    if not chosen:
+        raise BackendError(why)
+
+    def trial(device: Device) -> Trial:
+        try:
+            return Trial(device, Report(**_ask(json.dumps([asdict(device), timed]))))
+        except BackendError as error:
+            return Trial(device, Report("egl", f"EGL device {device.index}", problem=str(error)))
+
+    with ThreadPoolExecutor(1 if timed else len(chosen)) as pool:
+        return list(pool.map(trial, chosen))
+
+
+def working_devices(visible: str | None, software: bool) -> list[Trial]:
+    """The GPUs that pass, else software EGL if allowed. Raises `BackendError` if there is none."""
+    trials = try_devices(visible, software)
+    passed = [trial for trial in trials if not trial.report.problem]
+    if not passed:
+        raise BackendError("; ".join(f"{t.report.device}: {t.report.problem}" for t in trials))
+    return [trial for trial in passed if not trial.device.software] or passed
+
+
+def _ask(question: str, hide: str = "") -> Any:
+    command = [sys.executable, "-P", "-m", __name__, question]
+    environment = {name: value for name, value in os.environ.items() if name != hide}
+    try:
+        child = subprocess.run(
+            command,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=_PATIENCE_S,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise BackendError(f"the EGL driver gave no answer in {_PATIENCE_S} s") from None
+    if child.returncode:
+        last_words = " ".join(child.stderr.split())[-300:] or "no message"
+        raise BackendError(f"EGL failed with status {child.returncode} ({last_words})")
+    return json.loads(child.stdout.splitlines()[-1])
+
+
+def _answer(question: str) -> Any:
+    from depthgen.render.egl import context
+
+    if question == "list":
+        cuda = context.cuda_uuids()
+        return {"cuda": cuda, "devices": [asdict(device) for device in context.list_devices(cuda)]}
+    from depthgen.render.egl.renderer import EglRenderer
+    from depthgen.render.selfcheck import self_check
+
+    fields, timed = json.loads(question)
+    return asdict(self_check(lambda mesh: EglRenderer(mesh, Device(**fields)), timed))
+
+
+if __name__ == "__main__":
+    try:
+        print(json.dumps(_answer(sys.argv[1])))
+    except Exception as failure:  # the parent quotes this line
+        sys.exit(f"{type(failure).__name__}: {failure}")

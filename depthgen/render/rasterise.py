@@ -1,0 +1,208 @@
+"""The CPU rasteriser's kernels: 16 meshes at once, one in each lane of a vector.
+
+A face's triangle covers about a pixel or less, so the cost is per triangle, and vectors go across
+meshes and not across pixels. The lanes hold different faces seen from nearly the same side, so
+they agree on which triangles face away and on how large the others are. No lane's result depends
+on another lane or on the order of the triangles.
+
+Array indices are unsigned, which spares numba's check for negative ones.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from depthgen.arrays import Float32Array, Int32Array, UInt8Array, UInt16Array, UInt32Array
+from depthgen.jit import inlined, kernel
+from depthgen.render.patches import MOST_TRIANGLES, Patches
+from depthgen.render.renderer import MOST_STEPS, NEAR_MM, STEPS_PER_MM
+from depthgen.simd import (
+    LANES,
+    aligned_empty,
+    ceil,
+    count_bits,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    store_word,
+    where,
+)
+
+_POINT = 3 * LANES
+_QUEUED = 16  # vectors, so that one byte can name any queued lane
+_EACH_BYTE = 0x0101010101010101
+# For each byte, the places of its set bits, packed one to a byte.
+_SET_BITS = np.array(
+    [
+        int.from_bytes(bytes(bit for bit in range(8) if byte >> bit & 1), "little")
+        for byte in range(256)
+    ],
+    np.uint64,
+)
+
+
+class Canvas(NamedTuple):
+    """One thread's working memory."""
+
+    nearness: Float32Array  # (16, padded H * W) the largest 1/z so far, all zero between views
+    lane_starts: UInt32Array  # where each lane's image starts in `nearness`
+    screen: Float32Array  # u, v and 1/z of one patch's vertices
+    candidates: UInt32Array  # the patch's triangles that may cover a pixel
+    queued_nearness: Float32Array
+    queued_pixels: UInt32Array
+    queued_hits: UInt16Array  # one bit a lane
+    hit_places: UInt8Array
+
+    @classmethod
+    def blank(cls, size: int) -> "Canvas":
+        # The padding keeps one pixel of the 16 images from falling into one set of the cache.
+        nearness = np.zeros((LANES, size * size + 17 * LANES), np.float32)
+        return cls(
+            nearness=nearness,
+            lane_starts=np.arange(LANES, dtype=np.uint32) * np.uint32(nearness.shape[1]),
+            screen=aligned_empty((3 * MOST_TRIANGLES * _POINT,)),
+            candidates=np.empty(MOST_TRIANGLES + 1, np.uint32),
+            queued_nearness=aligned_empty((_QUEUED * LANES,)),
+            queued_pixels=aligned_empty((_QUEUED * LANES,), np.uint32),
+            queued_hits=np.empty(_QUEUED, np.uint16),
+            hit_places=np.empty(_QUEUED * LANES + 8, np.uint8),
+        )
+
+
+@inlined
+def _row(matrix: Float32Array, row: int) -> Any:
+    at = 4 * LANES * row
+    return (
+        load(matrix, at),
+        load(matrix, at + LANES),
+        load(matrix, at + 2 * LANES),
+        load(matrix, at + 3 * LANES),
+    )
+
+
+@inlined
+def _dot(row: Any, x: Any, y: Any, z: Any) -> Any:
+    return row[0] * x + row[1] * y + row[2] * z + row[3]
+
+
+@inlined
+def _project(
+    world: Float32Array, vertices: UInt32Array, matrix: Float32Array, screen: Float32Array
+) -> None:
+    u_row, v_row, z_row = _row(matrix, 0), _row(matrix, 1), _row(matrix, 2)
+    for slot in range(len(vertices)):
+        at = vertices[slot] * _POINT
+        x, y, z = load(world, at), load(world, at + LANES), load(world, at + 2 * LANES)
+        depth = _dot(z_row, x, y, z)
+        # NaN fails every comparison, which drops the triangles that touch this vertex.
+        nearness = where(depth >= NEAR_MM, 1 / depth, splat(np.nan))
+        store(screen, slot * _POINT, _dot(u_row, x, y, z) * nearness)
+        store(screen, slot * _POINT + LANES, _dot(v_row, x, y, z) * nearness)
+        store(screen, slot * _POINT + 2 * LANES, nearness)
+
+
+@inlined
+def _corner(screen: Float32Array, vertex: int) -> Any:
+    at = vertex * _POINT
+    return load(screen, at), load(screen, at + LANES), load(screen, at + 2 * LANES)
+
+
+@inlined
+def _edge(a: Any, b: Any, u: Any, v: Any) -> Any:
+    """Twice the area of (u, v), a, b. Swapping a and b negates it exactly, so there are no cracks."""
+    return (b[0] - u) * (a[1] - v) - (b[1] - v) * (a[0] - u)
+
+
+@inlined
+def _span(a: Any, b: Any, c: Any, size: int) -> Any:
+    """Along one axis, the first pixel centre in a triangle's box, and where the box ends."""
+    first = ceil(maximum(minimum(minimum(a, b), c), 0))
+    return first, minimum(maximum(maximum(a, b), c), size - 1)
+
+
+@inlined
+def _set_up(screen: Float32Array, corners: UInt32Array, size: int) -> Any:
+    a, b, c = _corner(screen, corners[0]), _corner(screen, corners[1]), _corner(screen, corners[2])
+    area = _edge(b, c, a[0], a[1])
+    left, right = _span(a[0], b[0], c[0], size)
+    top, bottom = _span(a[1], b[1], c[1], size)
+    live = (area > 0) & (left <= right) & (top <= bottom)
+    return a, b, c, area, left, right, top, bottom, live
+
+
+@inlined
+def _keep_nearest(
+    canvas: Canvas, nearness: Int32Array, queued_nearness: Int32Array, count: int
+) -> None:
+    """Empty the queue into the images, with no branch that depends on a lane."""
+    hits = 0
+    for vector in range(count):
+        for half in range(2):
+            bits = np.uint8(canvas.queued_hits[vector] >> 8 * half)
+            first_place = np.uint64((vector * LANES + 8 * half) * _EACH_BYTE)
+            store_word(canvas.hit_places, hits, _SET_BITS[bits] + first_place)
+            hits += count_bits(bits)
+    for hit in range(hits):
+        place = canvas.hit_places[hit]
+        pixel = np.uint32(canvas.lane_starts[np.uint8(place % LANES)] + canvas.queued_pixels[place])
+        nearness[pixel] = max(nearness[pixel], queued_nearness[place])
+
+
+@kernel
+def draw(
+    world: Float32Array,
+    patches: Patches,
+    matrix: Float32Array,
+    size: int,
+    canvas: Canvas,
+    nearness: Int32Array,
+) -> None:
+    """Draw (V, 3, 16) vertices through (3, 4, 16) projections.
+
+    `nearness` is the canvas's own, flat and seen as integers: positive floats sort as their bits do.
+    """
+    queued_nearness = canvas.queued_nearness.view(np.int32)
+    queued = 0
+    for patch in range(len(patches.vertex_starts) - 1):
+        vertices = patches.vertices[patches.vertex_starts[patch] : patches.vertex_starts[patch + 1]]
+        _project(world, vertices, matrix, canvas.screen)
+
+        count = 0
+        for triangle in range(patches.triangle_starts[patch], patches.triangle_starts[patch + 1]):
+            canvas.candidates[np.uint32(count)] = triangle
+            count += _set_up(canvas.screen, patches.triangles[np.uint32(triangle)], size)[-1] != 0
+
+        for candidate in range(count):
+            corners = patches.triangles[canvas.candidates[candidate]]
+            a, b, c, area, left, right, v, bottom, live = _set_up(canvas.screen, corners, size)
+            per_area = 1 / area
+            towards_b, towards_c = (b[2] - a[2]) * per_area, (c[2] - a[2]) * per_area
+            u = left
+            while live:  # each lane walks its own box
+                share_b, share_c = _edge(c, a, u, v), _edge(a, b, u, v)
+                hits = live & (minimum(minimum(_edge(b, c, u, v), share_b), share_c) >= 0)
+                value = a[2] + share_b * towards_b + share_c * towards_c
+                store(canvas.queued_nearness, queued * LANES, value)
+                store(canvas.queued_pixels, queued * LANES, v * size + u)
+                canvas.queued_hits[np.uint32(queued)] = hits
+                queued += 1
+                if queued == _QUEUED:
+                    _keep_nearest(canvas, nearness, queued_nearness, _QUEUED)
+                    queued = 0
+                row_done = u + 1 > right
+                u, v = where(row_done, left, u + 1), where(row_done, v + 1, v)
+                live &= v <= bottom
+    _keep_nearest(canvas, nearness, queued_nearness, queued)
+
+
+@kernel
+def develop(nearness: Float32Array, images: UInt16Array, view: int) -> None:
+    """Turn the lanes' 1/z into depth steps in `images[:, view]`, and wipe the canvas."""
+    for lane in range(len(images)):
+        source, image = nearness[lane], images[lane, view]
+        for pixel in range(len(image)):
+            steps = np.float32(STEPS_PER_MM) / source[pixel] + np.float32(0.5)
+            image[pixel] = np.int32(steps if steps < np.float32(MOST_STEPS + 1) else np.float32(0))
+            source[pixel] = 0

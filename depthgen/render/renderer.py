@@ -1,0 +1,27 @@
+"""What every back end offers."""
+
+from typing import Protocol
+
+from depthgen.arrays import Float32Array, UInt16Array
+from depthgen.geometry.cameras import Cameras
+
+STEPS_PER_MM = 10
+NEAR_MM = 1.0
+MOST_STEPS = 65535
+
+
+class Renderer(Protocol):
+    """Draws members of the `LinearMesh` that it was made for. Many threads may call it at once."""
+
+    backend: str
+    device: str
+
+    def render(self, weights: Float32Array, cameras: Cameras) -> UInt16Array:
+        """(N, K) weights and (N, views) cameras to (N, views, H, W) depth in steps of 0.1 mm.
+
+        Depth is z at the pixel centre, and 0 where there is nothing within 6.5 m. Back faces are
+        not drawn, nor is a triangle with a corner nearer than 1 mm.
+        """
+        ...
+
+    def close(self) -> None: ...

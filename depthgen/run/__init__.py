@@ -1,0 +1,1 @@
+"""Where and how a dataset gets rendered: planning, resuming and the executors."""

@@ -1,0 +1,62 @@
+"""Predicts a run's disk space and time by rendering a little of it."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from depthgen.codec import tar
+from depthgen.dataset import layout
+from depthgen.dataset.encode import encode
+from depthgen.dataset.sampling import Sampler
+from depthgen.dataset.writer import ShardWriter, batch_shape
+from depthgen.render.backends import Choice, open_renderer
+from depthgen.render.cpu import CpuRenderer
+from depthgen.run.local import share_out
+from depthgen.storage.store import Store
+
+_TRIAL_S = 1.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    model: str
+    backend: str
+    samples: int
+    shards: int
+    bytes: int
+    free_bytes: int | None
+    fits: bool
+    workers: int
+    images_per_second: float
+    seconds: float
+
+
+def most_bytes_per_sample(sampler: Sampler) -> int:
+    """More than any sample takes: its pixels with no compression, and the tar's headers."""
+    recipe = sampler.recipe
+    return len(recipe.outputs) * (4 * recipe.size**2 + 2 * tar.BLOCK) + 4 * tar.BLOCK
+
+
+def bytes_per_sample(sampler: Sampler) -> float:
+    recipe = sampler.recipe
+    faces = layout.faces_in_shard(recipe, 0)[: 16 if recipe.size <= 512 else 1]
+    shots = sampler.shots(faces, np.arange(min(recipe.views, 12)))
+    depth = CpuRenderer(sampler.model.mesh).render(shots.weights, shots.cameras)
+    return float(np.mean([len(record.members) for record in encode(recipe, shots, depth)]))
+
+
+def images_per_second(sampler: Sampler, store: Store, choice: Choice, cores: int) -> float:
+    """Times one process without storing anything, and assumes that the others match it."""
+    recipe, posts = sampler.recipe, share_out(cores, choice.devices)
+    threads, device = posts[0]
+    renderer = open_renderer(sampler.model.mesh, device)
+    most_faces, most_views = batch_shape(recipe.size)
+    faces = np.resize(layout.faces_in_shard(recipe, 0), (threads * most_faces, 2))
+    with closing(ShardWriter(sampler, renderer, store, threads)) as writer:
+        writer.records(faces[:1], 1)  # compiles the kernels
+        images, start = 0, time.perf_counter()
+        while time.perf_counter() < start + _TRIAL_S:
+            images += len(writer.records(faces, min(recipe.views, most_views)))
+        return len(posts) * images / (time.perf_counter() - start)

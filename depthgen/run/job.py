@@ -1,0 +1,189 @@
+"""The whole job: check, render what is missing, and write the manifest."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from depthgen.cores import usable_cores
+from depthgen.dataset.manifest import Manifest, Plan, find_plan, read_manifest
+from depthgen.dataset.receipts import Receipt
+from depthgen.dataset.recipe import Recipe
+from depthgen.dataset.sampling import Sampler
+from depthgen.dataset.writer import Order
+from depthgen.errors import DepthgenError
+from depthgen.faces.load import load_model
+from depthgen.faces.model import FaceModel
+from depthgen.render.backends import choose
+from depthgen.run import destination, estimate
+from depthgen.run.local import LocalCrew
+from depthgen.run.options import RunOptions
+from depthgen.run.schedule import Scheduler
+from depthgen.run.worker import Crew, Job
+from depthgen.storage.store import Store, open_store
+from depthgen.units import show_bytes
+
+log = logging.getLogger("depthgen")
+
+Location = str | os.PathLike[str]
+Progress = Callable[[int, int], None]  # samples done, of how many
+
+
+def render_dataset(
+    recipe: Recipe,
+    out: Location = "dataset",
+    model: FaceModel | Location | None = None,
+    options: RunOptions | None = None,
+    progress: Progress | None = None,
+) -> Manifest | None:
+    """Render or resume a dataset. The result is None only if `options.shards` leaves some undone."""
+    options, job = options or RunOptions(), _job(recipe, out, model)
+    store, numbers = job.store, options.shard_numbers(recipe.shards)
+    plan = destination.existing_plan(store, job.sampler)
+    orders = _orders(store, plan, numbers)
+    _check_space(job, orders)
+    written: dict[int, Receipt] = {}
+    if orders:
+        with _crew(store, plan, options) as (crew, backend):
+            if plan is None:
+                destination.claim(store, job.sampler, backend)
+                orders = destination.missing_shards(store, numbers)
+            if len(orders) < len(numbers):
+                log.info(
+                    "Resuming: %d of %d shards are done.", len(numbers) - len(orders), len(numbers)
+                )
+            written = _run(crew, job, orders, progress)
+    manifest = destination.finish(store, written)
+    if manifest is None and options.shards is None:
+        raise DepthgenError(f"Some shards have vanished from {store}. Repeat the command.")
+    return manifest
+
+
+def repair(
+    dataset: Location,
+    numbers: list[int],
+    model: FaceModel | Location | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Render these shards of a finished dataset again."""
+    manifest = read_manifest(open_store(dataset))
+    job = _job(manifest.recipe, dataset, model)
+    manifest.check_model(job.sampler.model.info, job.store)
+    try:
+        with _crew(job.store, manifest, RunOptions()) as (crew, _):
+            written = _run(crew, job, destination.repair_orders(manifest, numbers), progress)
+        destination.finish(job.store, written)
+    finally:
+        job.store.tidy()
+
+
+def dry_run(
+    recipe: Recipe,
+    out: Location = "dataset",
+    model: FaceModel | Location | None = None,
+    options: RunOptions | None = None,
+) -> estimate.Estimate:
+    """What is left to render, and how long this machine would take. It writes nothing."""
+    options, job = options or RunOptions(), _job(recipe, out, model)
+    plan = destination.existing_plan(job.store, job.sampler)
+    orders = _orders(job.store, plan, options.shard_numbers(recipe.shards))
+    samples, cores = _samples(recipe, orders), options.workers or usable_cores()
+    choice = choose(_wanted(job.store, plan, options), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    size, free = round(samples * estimate.bytes_per_sample(job.sampler)), job.store.free_bytes()
+    rate = estimate.images_per_second(job.sampler, job.store, choice, min(cores, usable_cores()))
+    return estimate.Estimate(
+        model=job.sampler.model.info.name,
+        backend=choice.backend,
+        samples=samples,
+        shards=len(orders),
+        bytes=size,
+        free_bytes=free,
+        fits=free is None or size <= free,
+        workers=cores,
+        images_per_second=round(rate, 1),
+        seconds=round(samples / rate, 1),
+    )
+
+
+def _job(recipe: Recipe, out: Location, source: FaceModel | Location | None) -> Job:
+    store = open_store(out)
+    model = source if isinstance(source, FaceModel) else load_model(source)
+    job = Job(Sampler(recipe, model), store)
+    log.info(
+        "Model: %s, %s vertices. Licence: %s.",
+        model.info.name,
+        f"{len(model.mesh.mean):,}",
+        model.info.licence,
+    )
+    return job
+
+
+def _orders(store: Store, plan: Plan | None, numbers: range) -> list[Order]:
+    return destination.missing_shards(store, numbers) if plan else list(map(Order, numbers))
+
+
+def _samples(recipe: Recipe, orders: list[Order]) -> int:
+    return sum(recipe.samples_in_shard(order.number) for order in orders)
+
+
+def _check_space(job: Job, orders: list[Order]) -> None:
+    samples, free = _samples(job.sampler.recipe, orders), job.store.free_bytes()
+    if free is None or samples * estimate.most_bytes_per_sample(job.sampler) <= free:
+        return
+    needed = samples * estimate.bytes_per_sample(job.sampler)
+    if needed > free:
+        raise DepthgenError(
+            f"{samples:,} samples need about {show_bytes(needed)}, and the disk of {job.store} has"
+            f" {show_bytes(free)} of free space. Free some, ask for fewer, or choose another --out."
+        )
+
+
+def _wanted(store: Store, plan: Plan | None, options: RunOptions) -> str:
+    if plan is None:
+        return options.backend
+    destination.check_backend(store, plan, options.backend)
+    return plan.backend
+
+
+@contextmanager
+def _crew(store: Store, plan: Plan | None, options: RunOptions) -> Iterator[tuple[Crew, str]]:
+    wanted = _wanted(store, plan, options)
+    crew: Crew
+    if options.ray:
+        from depthgen.run.cluster import RayCrew
+
+        crew = RayCrew(options.ray, store, options.workers)
+    else:
+        crew = LocalCrew(options.workers or usable_cores())
+    try:
+        with closing(crew):
+            backend, reason = crew.choose_backend(wanted)
+            is_kept = plan is not None and options.backend == "auto" and backend == "cpu"
+            log.info(
+                "Back end: %s (%s).", backend, "the dataset was begun on it" if is_kept else reason
+            )
+            yield crew, backend
+    except DepthgenError:
+        with suppress(DepthgenError):
+            if find_plan(store) is None:
+                store.tidy()
+        raise
+
+
+def _run(
+    crew: Crew, job: Job, orders: list[Order], progress: Progress | None
+) -> dict[int, Receipt]:
+    """Returns the receipts of the shards that replaced damaged ones."""
+    report = progress or (lambda done, total: None)
+    done, total, replaced = 0, _samples(job.sampler.recipe, orders), {}
+
+    def on_done(order: Order, receipt: Receipt) -> None:
+        nonlocal done
+        done += receipt.shard.samples
+        report(done, total)
+        if order.overwrite:
+            replaced[order.number] = receipt
+
+    report(done, total)
+    Scheduler(crew, job).run(orders, on_done)
+    return replaced

@@ -1,0 +1,76 @@
+"""What the scheduler needs from whoever renders shards, and the worker that does it in-process."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol
+
+from depthgen.dataset.receipts import Receipt
+from depthgen.dataset.sampling import Sampler
+from depthgen.dataset.writer import Order, ShardWriter, batch_shape
+from depthgen.render.backends import open_renderer
+from depthgen.render.egl.devices import Device
+from depthgen.storage.store import Store
+
+# About 10 us of each sample hold the GIL, so a process stops gaining from more threads than this.
+THREADS_PER_PROCESS = {"cpu": 8, "egl": 4}
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """All that a worker is sent, once."""
+
+    sampler: Sampler
+    store: Store
+
+    def slots(self, threads: int) -> int:
+        """Shards in flight that keep this many threads busy while one more is being stored."""
+        recipe = self.sampler.recipe
+        faces, views = batch_shape(recipe.size)
+        batches = -(-recipe.faces_per_shard // faces) * -(-recipe.views // views)
+        return 1 + -(-threads // batches)
+
+
+class Worker(Protocol):
+    slots: int
+
+    def submit(self, order: Order) -> Future[Receipt]:
+        """The future fails with `WorkerLostError` if the worker dies."""
+        ...
+
+    def close(self) -> None: ...
+
+
+class Crew(Protocol):
+    """Where workers come from: this machine, or a cluster."""
+
+    def choose_backend(self, wanted: str) -> tuple[str, str]:
+        """The back end that its workers will use, and why."""
+        ...
+
+    def ready(self, job: Job, shards_left: int) -> list[Worker]:
+        """The workers that can take orders now. It starts more where there is room and need."""
+        ...
+
+    def dismiss(self, worker: Worker) -> None:
+        """Stop a worker that is lost or stuck. Another may take its place."""
+        ...
+
+    def close(self) -> None: ...
+
+
+class ThreadWorker:
+    """Every other kind of worker holds one of these."""
+
+    def __init__(self, job: Job, threads: int, device: Device | None) -> None:
+        renderer = open_renderer(job.sampler.model.mesh, device)
+        # A thread that waits for the GPU uses no core, so there is one more.
+        self._writer = ShardWriter(job.sampler, renderer, job.store, threads + (device is not None))
+        self.slots = job.slots(threads)
+        self._shards = ThreadPoolExecutor(self.slots, "depthgen-shard")
+
+    def submit(self, order: Order) -> Future[Receipt]:
+        return self._shards.submit(self._writer.write, order)
+
+    def close(self) -> None:
+        self._writer.close()
+        self._shards.shutdown(cancel_futures=True)

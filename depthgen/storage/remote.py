@@ -1,0 +1,104 @@
+"""An object store, or anything else that fsspec reaches."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import fsspec
+
+from depthgen.errors import DepthgenError, StorageError
+from depthgen.storage.store import UNFINISHED
+
+# Here an object appears whole with the request that ends its upload, and "create" is one step.
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "memory"}
+
+
+class RemoteStore:
+    """A `Store`. Data is complete before an upload starts: leaving `fs.open` early would publish it."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url.rstrip("/")
+        parts = urlsplit(self._url)
+        self._protocol = parts.scheme
+        self._shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self._locate("")
+
+    def __str__(self) -> str:
+        """The URL without any password or token."""
+        return self._shown
+
+    def read(self, name: str, most_bytes: int) -> bytes | None:
+        with self._at("read", name) as (fs, path), suppress(FileNotFoundError):
+            size = fs.size(path)
+            if size == 0:
+                return b""
+            fits = size is not None and size <= most_bytes
+            return bytes(fs.cat_file(path) if fits else fs.cat_file(path, 0, most_bytes + 1))
+        return None
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        with self._at("list", folder) as (fs, path), suppress(FileNotFoundError):
+            files = (entry for entry in fs.ls(path, detail=True) if entry["type"] == "file")
+            return {entry["name"].rpartition("/")[2]: entry["size"] for entry in files}
+        return {}
+
+    def create(self, name: str, data: bytes | memoryview) -> bool:
+        with self._at("write", name) as (fs, path):
+            try:
+                self._put(fs, path, data, "create")
+            except OSError:
+                if fs.exists(path):
+                    return False
+                raise
+        return True
+
+    def replace(self, name: str, data: bytes | memoryview) -> None:
+        with self._at("write", name) as (fs, path):
+            self._put(fs, path, data, "overwrite")
+
+    def remove(self, name: str) -> None:
+        with self._at("remove", name) as (fs, path), suppress(FileNotFoundError):
+            fs.rm_file(path)
+
+    def tidy(self) -> None:
+        with self._at("remove", UNFINISHED) as (fs, path), suppress(FileNotFoundError):
+            fs.rm(path, recursive=True)
+
+    def free_bytes(self) -> None:
+        return None
+
+    def _put(self, fs: Any, path: str, data: bytes | memoryview, mode: str) -> None:
+        if self._protocol in _OBJECT_STORES:
+            # One request, not several parts: a killed upload of parts is invisible, and billed.
+            whole = {"chunksize": 5 * 2**30} if self._protocol in ("s3", "s3a") else {}
+            fs.pipe_file(path, bytes(data), mode=mode, **whole)
+            return
+        _, staged = self._locate(f"{UNFINISHED}/{secrets.token_hex(8)}.part")
+        fs.makedirs(staged.rpartition("/")[0], exist_ok=True)
+        fs.pipe_file(staged, bytes(data))
+        if mode == "create" and fs.exists(path):
+            fs.rm_file(staged)
+            raise FileExistsError(path)
+        fs.mv(staged, path)
+
+    def _locate(self, name: str) -> tuple[Any, str]:
+        """fsspec keeps one filesystem for each process, so the store itself holds none."""
+        try:
+            # The listing cache would hide what other writers add.
+            fs, root = fsspec.core.url_to_fs(self._url, use_listings_cache=False)
+        except (ImportError, ValueError, OSError) as error:
+            raise DepthgenError(f"Cannot open {self}: {self._redact(error)}.") from None
+        return fs, f"{root}/{name}".rstrip("/")
+
+    def _redact(self, error: Exception) -> str:
+        return (str(error) or type(error).__name__).replace(self._url, self._shown).rstrip(".")
+
+    @contextmanager
+    def _at(self, verb: str, name: str) -> Iterator[tuple[Any, str]]:
+        located = self._locate(name)
+        try:
+            yield located
+        except Exception as error:  # each driver has error types of its own
+            raise StorageError(f"Cannot {verb} {self}/{name}: {self._redact(error)}.") from None

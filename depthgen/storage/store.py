@@ -1,0 +1,50 @@
+"""What a dataset needs from the place that holds it."""
+
+import os
+from pathlib import Path
+from typing import Protocol
+
+UNFINISHED = "unfinished"
+
+
+class Store(Protocol):
+    """Named files that appear whole or not at all. Failures raise `StorageError`.
+
+    A store can be pickled, and `str(store)` is fit to print.
+    """
+
+    def read(self, name: str, most_bytes: int) -> bytes | None:
+        """The file, or None if it is missing. Of a longer one, `most_bytes + 1` bytes."""
+        ...
+
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """The files directly in a folder, by name. A missing folder has none."""
+        ...
+
+    def create(self, name: str, data: bytes | memoryview) -> bool:
+        """Write a file unless it exists. Of several writers at once, one gets True."""
+        ...
+
+    def replace(self, name: str, data: bytes | memoryview) -> None: ...
+
+    def remove(self, name: str) -> None: ...
+
+    def tidy(self) -> None:
+        """Remove the `unfinished` folder, with whatever killed runs left in it."""
+        ...
+
+    def free_bytes(self) -> int | None:
+        """None where there is no telling."""
+        ...
+
+
+def open_store(location: str | os.PathLike[str]) -> Store:
+    """The store at a path or an fsspec URL."""
+    text = os.fspath(location)
+    if "://" in text and not text.startswith("file://"):
+        from depthgen.storage.remote import RemoteStore
+
+        return RemoteStore(text)
+    from depthgen.storage.local import LocalStore
+
+    return LocalStore(Path(text.removeprefix("file://")).expanduser())
