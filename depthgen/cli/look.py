@@ -68,7 +68,7 @@ def _dataset_info(store: Store, plan: "Plan") -> tuple[dict[str, Any], str]:
         "Seed": f"{recipe.seed}, from identity {recipe.first_id}",
         "Model": f"{plan.model.name} (sha256 {plan.model.sha256[:12]})",
         "Licence": plan.model.licence,
-        "Back end": ", ".join([plan.backend, *facts.get("renderers", [])]),
+        "Back end": ", ".join([plan.backend, *getattr(plan, "renderers", [])]),
     }
     return facts, table(rows)
 

@@ -8,11 +8,14 @@ import struct
 
 import numpy as np
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from depthgen.arrays import UInt8Array, UInt16Array
 from depthgen.jit import inlined, kernel
 
 _UP = 2
+_FIRST_BYTE = bytes([_UP])
+_STREAM_START = b"\x78\x01" + struct.pack("<BHH", 0, 1, 0xFFFE) + _FIRST_BYTE
 
 
 def _chunk(kind: bytes, body: bytes) -> bytes:
@@ -30,24 +33,35 @@ def _head(shape: tuple[int, ...]) -> bytes:
 _TAIL = _chunk(b"IEND", b"")
 
 
+def _compress(lines: UInt8Array) -> bytes:
+    """A zlib stream whose first byte is stored plainly and serves as the rest's dictionary.
+
+    With no history, ISA-L hashes a memory address by mistake, and about one image in 10,000 would
+    compress to other bytes from one run to the next.
+    """
+    deflater = isal_zlib.compressobj(1, wbits=-15, zdict=_FIRST_BYTE)
+    rest = deflater.compress(lines.reshape(-1)[1:].data)
+    return b"".join((_STREAM_START, rest, deflater.flush(), isal_zlib.adler32(lines.data).to_bytes(4)))
+
+
 def encode(images: UInt16Array | UInt8Array) -> list[bytes]:
     """(N, H, W) uint16 or (N, H, W, 3) uint8 images to PNG files."""
     rows = np.ascontiguousarray(images).view(np.uint8).reshape(*images.shape[:2], -1)
     filtered = np.empty((*rows.shape[:2], 1 + rows.shape[2]), np.uint8)
     _filter(rows, images.ndim == 3, filtered)
     head = _head(images.shape[1:])
-    return [head + _chunk(b"IDAT", isal_zlib.compress(lines, 1)) + _TAIL for lines in filtered]
+    return [head + _chunk(b"IDAT", _compress(lines)) + _TAIL for lines in filtered]
 
 
 def decode(file: bytes | memoryview, out: UInt16Array | UInt8Array) -> None:
-    """Fill (H, W) uint16 or (H, W, 3) uint8 from a file that `encode` wrote, or raise ValueError."""
+    """Fill (H, W) uint16 or (H, W, 3) uint8 from a file of `encode`, or raise ValueError."""
     head, rows = _head(out.shape), out.view(np.uint8).reshape(len(out), -1)
     if file[: len(head)] != head:
         raise ValueError(f"not a {out.shape[1]} x {out.shape[0]} PNG of the expected kind")
     length, inflater = rows.size + len(rows), isal_zlib.decompressobj()
     try:
         filtered = inflater.decompress(file[len(head) + 8 : -len(_TAIL) - 4], length + 1)
-    except isal_zlib.error as error:
+    except IsalError as error:
         raise ValueError(f"damaged PNG ({error})") from error
     if (
         not inflater.eof

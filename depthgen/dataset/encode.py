@@ -62,7 +62,7 @@ def _refuse_blank(depth: UInt16Array, numbers: list[list[int]]) -> None:
     if not farthest.all():
         identity, expression, view = numbers[farthest.argmin()]
         raise DepthgenError(
-            f"Identity {identity}, expression {expression}, view {view} came out blank, so its shard"
-            " was not written. Check the model with `depthgen info` and the renderer with"
+            f"Identity {identity}, expression {expression}, view {view} came out blank, so its"
+            " shard was not written. Check the model with `depthgen info` and the renderer with"
             " `depthgen doctor`."
         )

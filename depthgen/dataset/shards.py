@@ -13,7 +13,7 @@ _MOST_READERS = 8
 
 
 def read_shard(store: Store, shard: Shard) -> bytes:
-    """The whole tar. Readers of tar and PNG pass over most damage, so the hash is always checked."""
+    """The whole tar. Tar and PNG readers miss most damage, so the hash is always checked."""
     data = store.read(shard.name, shard.bytes)
     if data is None:
         raise DamagedShardError(store, shard.name, "is missing")

@@ -1,4 +1,4 @@
-"""Surface normals from depth, never across a hole or a jump."""
+"""Surface normals from depth, with one-sided differences beside a hole or a jump."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from depthgen.jit import inlined, kernel
 # A step in depth of more than this many pixel widths, a slope of 83 degrees, is another surface.
 _JUMP = np.float32(8)
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+_FAR = np.float32(1e9)
 
 
 def normals(depth_mm: Float32Array, intrinsics: Float32Array) -> Float32Array:
@@ -33,11 +34,12 @@ def to_bytes(unit: Float32Array) -> UInt8Array:
 
 @inlined
 def _slope(before: Any, here: Any, after: Any, limit: Any) -> Any:
-    """A central difference where both neighbours are on this surface, else a one-sided one."""
-    back, on = here - before, after - here
-    has_back, has_on = (before > 0) & (abs(back) < limit), (after > 0) & (abs(on) < limit)
-    total = (back if has_back else _ZERO) + (on if has_on else _ZERO)
-    return total * (_HALF if has_back & has_on else _ONE)
+    """A central difference where both neighbours are on this surface, else the gentler side."""
+    back = here - before if before > 0 else _FAR
+    on = after - here if after > 0 else _FAR
+    gentler = back if abs(back) < abs(on) else on
+    one_sided = gentler if gentler < _FAR else _ZERO
+    return _HALF * (back + on) if (abs(back) < limit) & (abs(on) < limit) else one_sided
 
 
 @inlined

@@ -14,12 +14,12 @@ from depthgen.faces.blendshapes import Blendshapes, is_used
 from depthgen.faces.cache import Arrays, cached
 from depthgen.faces.info import ModelInfo
 from depthgen.faces.model import NOSE, FaceModel, hash_geometry
-from depthgen.faces.population import ARCHETYPES, Population, spread
+from depthgen.faces.population import ARCHETYPES, AVERAGE_TARGETS, ENLARGEMENT, Population, spread
 from depthgen.geometry.mesh import LinearMesh
 
 _MM_PER_UNIT = 100
 _ORIGIN_MM = (0, 690, 38)  # inside the head, level with the nose tip, as in BFM
-_LONGEST_EDGE_MM = 4.5
+_LONGEST_EDGE_MM = 5.0
 _EYES = ("helper-l-eye", "helper-r-eye")
 _PARTS = ("body", *_EYES, "helper-upper-teeth", "helper-lower-teeth", "helper-tongue")
 _REGIONS = (
@@ -81,6 +81,10 @@ def _convert(data: Path) -> Arrays:
     def offsets(path: Path) -> Float64Array:
         return _read_target(path, len(body))[kept] / 1000
 
+    def blend(weights: dict[str, float]) -> Float64Array:
+        parts = (w * offsets(targets / f"{name}.target.gz") for name, w in weights.items())
+        return sum(parts, np.zeros((len(kept), 3)))
+
     archetypes = [
         _read_target(targets / f"macrodetails/{a}.target.gz", len(body)) for a in ARCHETYPES
     ]
@@ -89,16 +93,14 @@ def _convert(data: Path) -> Arrays:
     modes = [
         # Archetypes differ in stature, so the eyes are put back in one place.
         *((moves[kept] - moves[eyes].sum(0) // len(eyes)) / 1000 for moves in archetypes),
-        *(
-            sum(weight * offsets(targets / f"{name}.target.gz") for name, weight in slider.items())
-            for slider in _sliders(targets)
-        ),
+        *map(blend, _sliders(targets)),
         *map(offsets, units),
     ]
-    smooth = Subdivision(body[kept], quads.reshape(-1, 4), _LONGEST_EDGE_MM)
+    mean = (body[kept] - _ORIGIN_MM + blend(AVERAGE_TARGETS)) * ENLARGEMENT
+    smooth = Subdivision(mean, quads.reshape(-1, 4), _LONGEST_EDGE_MM)
     return {
-        "mean": smooth.apply(body[kept] - _ORIGIN_MM).astype(np.float32),
-        "basis": smooth.apply(np.stack(modes, -1)).astype(np.float32),
+        "mean": smooth.apply(mean).astype(np.float32),
+        "basis": smooth.apply(np.stack(modes, -1) * ENLARGEMENT).astype(np.float32),
         "triangles": smooth.triangles,
         "landmarks": np.searchsorted(kept, list(_LANDMARKS.values())),
         "expressions": np.array([path.stem for path in units]),

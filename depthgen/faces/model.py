@@ -55,7 +55,7 @@ class Gaussian:
 
 @dataclass(frozen=True, eq=False)
 class FaceModel:
-    """Millimetres, +y up, looking along +z. Identity modes come first; zero expression is neutral."""
+    """Millimetres, +y up, looking along +z. Identity modes, then expression (0 is neutral)."""
 
     info: ModelInfo
     mesh: LinearMesh

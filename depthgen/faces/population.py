@@ -19,32 +19,39 @@ ARCHETYPES = [
 _SPREADS = {
     "head-trans": 0,
     "head-angle": 0,
-    "head-age": 0.25,
     "asymm-": 0,
     "ear-shape-pointed": 0,
-    "head-scale": 0.22,
+    "forehead-": 0.15,
+    "head-scale": 0.12,
     "head-fat": 0.45,
-    "head-back": 0.3,
-    "head-": 0.2,
+    "head-": 0.15,
+    "eye-trans-in-out": 0.25,
     "trans-in-out": 0,
-    "eye-trans": 0.3,
-    "eye-scale": 0.25,
+    "eye-trans": 0.12,
+    "eye-scale": 0.2,
     "eye-height": 0.2,
-    "eye-": 0.3,
-    "ear-": 0.3,
-    "asym-": 0.15,
-    "mouth-scale-depth": 0.2,
-    "mouth-trans": 0.25,
-    "mouth-": 0.3,
-    "nose-trans": 0.2,
-    "nose-scale": 0.25,
-    "nose-": 0.3,
-    "forehead-": 0.25,
-    "neck-double": 0.4,
-    "neck-scale": 0.25,
+    "eye-": 0.28,
+    "ear-": 0.25,
+    "asym-": 0.08,
+    "chin-height": 0.13,
+    "chin-triangle": 0.08,
+    "chin-": 0.2,
+    "mouth-scale-depth": 0.1,
+    "mouth-trans": 0.12,
+    "mouth-": 0.2,
+    "nose-point-down": 0.14,
+    "nose-base": 0.2,
+    "nose-trans": 0.15,
+    "nose-scale": 0.15,
+    "nose-": 0.26,
+    "neck-double": 0.3,
+    "neck-scale": 0.2,
     "neck-": 0,
-    "": 0.35,
+    "": 0.3,
 }
+# MakeHuman's average head is smaller than ICT-FaceKit's, with a narrower mouth and a flatter nose.
+ENLARGEMENT = 1.09
+AVERAGE_TARGETS = {"mouth/mouth-scale-horiz-incr": 0.6, "nose/nose-scale-depth-incr": 0.2}
 
 
 def spread(slider: str) -> float:
@@ -61,8 +68,9 @@ class Population:
         sex, typicality, age = streams.child("sex and age").uniform(3).T
         male = np.where(sex < 0.5, 0.3 * typicality, 1 - 0.3 * typicality)
         old = 0.85 * age * np.sqrt(age)  # MakeHuman's young is 25 and its old is 90
-        # The fourth power gives most people one main ancestry.
-        ancestry = np.square(np.square(streams.child("ancestry").uniform(3).T))
+        # The cube gives most people one main ancestry.
+        ancestry = streams.child("ancestry").uniform(3).T
+        ancestry *= ancestry * ancestry
         ancestry /= ancestry[0] + ancestry[1] + ancestry[2]
         blend = [a * s * o for a, s, o in product(ancestry, (1 - male, male), (1 - old, old))]
         # An artist's slider stops looking human well before a normal distribution's tails end.

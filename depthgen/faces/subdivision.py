@@ -63,8 +63,9 @@ class Subdivision:
         quads = children.reshape(-1, 4)
         second, children = _step(quads, first.shape[0])
         self._weights = second @ first
-        x, y, z = np.moveaxis(self.apply(points)[np.stack([quads, np.roll(quads, -1, 1)])], -1, 0)
-        is_long = sum(np.square(axis[1] - axis[0]) for axis in (x, y, z)) > longest**2
+        corners = self.apply(points)[quads]
+        x, y, z = np.moveaxis(np.roll(corners, -1, 1) - corners, -1, 0)
+        is_long = x * x + y * y + z * z > longest**2
 
         # A quad with a long side becomes a fan about its middle, so there is no T-junction.
         is_fan = is_long.any(1, keepdims=True)

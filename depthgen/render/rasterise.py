@@ -111,7 +111,7 @@ def _corner(screen: Float32Array, vertex: int) -> Any:
 
 @inlined
 def _edge(a: Any, b: Any, u: Any, v: Any) -> Any:
-    """Twice the area of (u, v), a, b. Swapping a and b negates it exactly, so there are no cracks."""
+    """Twice the area of (u, v), a, b. Swapping a and b negates it exactly, so edges never crack."""
     return (b[0] - u) * (a[1] - v) - (b[1] - v) * (a[0] - u)
 
 
@@ -161,7 +161,7 @@ def draw(
 ) -> None:
     """Draw (V, 3, 16) vertices through (3, 4, 16) projections.
 
-    `nearness` is the canvas's own, flat and seen as integers: positive floats sort as their bits do.
+    `nearness` is the canvas's own, flat and as integers: positive floats sort as their bits do.
     """
     queued_nearness = canvas.queued_nearness.view(np.int32)
     queued = 0

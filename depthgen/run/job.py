@@ -36,7 +36,7 @@ def render_dataset(
     options: RunOptions | None = None,
     progress: Progress | None = None,
 ) -> Manifest | None:
-    """Render or resume a dataset. The result is None only if `options.shards` leaves some undone."""
+    """Render or resume a dataset. Returns None only if `options.shards` leaves some undone."""
     options, job = options or RunOptions(), _job(recipe, out, model)
     store, numbers = job.store, options.shard_numbers(recipe.shards)
     plan = destination.existing_plan(store, job.sampler)

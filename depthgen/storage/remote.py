@@ -16,7 +16,7 @@ _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "memory"}
 
 
 class RemoteStore:
-    """A `Store`. Data is complete before an upload starts: leaving `fs.open` early would publish it."""
+    """A `Store`. It never streams, because an error inside `fs.open` publishes half an object."""
 
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")

@@ -23,7 +23,7 @@ _PLATFORM_DEVICE, _CUDA_DEVICE, _DEVICE_UUID = 0x313F, 0x323A, 0x335C
 
 
 def _extension(name: str, result: Any, *arguments: Any) -> Any:
-    address = ctypes.cast(EGL.eglGetProcAddress(name.encode()), c_void_p).value
+    address = ctypes.cast(EGL.eglGetProcAddress(name.encode()) or 0, c_void_p).value
     if not address:
         raise BackendError(f"EGL has no {name}, so no driver offers headless devices")
     return ctypes.CFUNCTYPE(result, *arguments)(address)
@@ -33,7 +33,7 @@ def _handles() -> list[int]:
     handles, count = (c_void_p * _MOST_DEVICES)(), c_int()
     query = _extension("eglQueryDevicesEXT", c_uint, c_int, c_void_p, c_void_p)
     query(_MOST_DEVICES, handles, byref(count))
-    return list(handles[: count.value])
+    return list(filter(None, handles[: count.value]))
 
 
 def _extensions(handle: int) -> list[str]:

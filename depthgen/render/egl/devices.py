@@ -22,7 +22,7 @@ def given_gpus(devices: list[Device], cuda_uuids: list[str], visible: str | None
         # One card can appear twice, under two drivers or two device files.
         by_identity = {device.uuid or device.index: device for device in reversed(hardware)}
         return sorted(by_identity.values(), key=lambda device: device.index)
-    given = []
+    given: list[Device] = []
     for entry in map(str.strip, visible.split(",")):
         if entry.upper().startswith("MIG-"):
             raise BackendError("CUDA_VISIBLE_DEVICES names a MIG slice, and those have no EGL")

@@ -58,7 +58,7 @@ class Buffer:
             GL.glBufferStorage(GL.GL_COPY_WRITE_BUFFER, size, np.zeros(size, np.uint8), self._flags)
             if self._flags & _MAPPED:
                 address = GL.glMapBufferRange(GL.GL_COPY_WRITE_BUFFER, 0, size, _MAPPED)
-                start = ctypes.cast(address, ctypes.POINTER(ctypes.c_uint16))
+                start = ctypes.cast(address or 0, ctypes.POINTER(ctypes.c_uint16))
                 self.mapped = np.ctypeslib.as_array(start, (size // 2,))
         return self
 

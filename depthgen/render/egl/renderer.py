@@ -22,8 +22,8 @@ _PATIENCE_S = 600
 class EglRenderer:
     """A `Renderer` with one thread that talks to OpenGL.
 
-    Callers only wait for their own batch and copy it out, so the card draws one thread's batch while
-    the other threads encode theirs.
+    Callers only wait for their own batch and copy it out, so the card draws one thread's batch
+    while the other threads encode theirs.
     """
 
     backend = "egl"
