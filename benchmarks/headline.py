@@ -47,11 +47,20 @@ def run_process(command, environment=None):
 
 def time_depthgen(source, recipe, backend, environment=None):
     """Images a second, peak memory, and the shards' content hashes."""
-    command = [sys.executable, "-m", "depthgen", "render", f"--model={source}", f"--backend={backend}"]
+    command = [
+        sys.executable,
+        "-m",
+        "depthgen",
+        "render",
+        f"--model={source}",
+        f"--backend={backend}",
+    ]
     command += [f"--{name}={getattr(recipe, name)}" for name in ("expr", "views", "size")]
     with tempfile.TemporaryDirectory() as folder:
         run_process([*command, "--ids=1", f"--out={folder}/warm"], environment)
-        seconds, peak = run_process([*command, f"--ids={recipe.ids}", f"--out={folder}/a"], environment)
+        seconds, peak = run_process(
+            [*command, f"--ids={recipe.ids}", f"--out={folder}/a"], environment
+        )
         hashes = [shard.content_sha256 for shard in open_dataset(f"{folder}/a").manifest.shards]
     return recipe.samples / seconds, peak, hashes
 
@@ -79,7 +88,9 @@ def time_peer(name, source, recipe, seconds):
 
 
 def egl_parity(model, recipe, device):
-    shots = Sampler(recipe, model).shots(layout.faces_in_shard(recipe, 0)[:16], np.arange(recipe.views))
+    shots = Sampler(recipe, model).shots(
+        layout.faces_in_shard(recipe, 0)[:16], np.arange(recipe.views)
+    )
     images = []
     for one in device, None:
         with closing(open_renderer(model.mesh, one)) as renderer:
@@ -118,10 +129,12 @@ def main(source, images, views, size, names, peer_seconds, egl, cpu_name):
     for name in filter(None, names.split(",")):
         rates[name], stages[name], parities[name] = time_peer(name, source, recipe, peer_seconds)
     for name, (error, outline) in parities.items():
-        notes[name] = f"99% within {error:.2f} mm of the CPU's depth; {outline:.3%} of outline differs"
+        notes[name] = f"99% within {error:.2f} mm of depthgen; {outline:.3%} differ in outline"
 
     best = max(rate for name, rate in rates.items() if name in ("depthgen, CPU", "depthgen, EGL"))
-    print(f"\n{recipe.samples:,} images of {model.info.name}, {size} x {size}, {usable_cores()} cores\n")
+    print(
+        f"\n{recipe.samples:,} images of {model.info.name}, {size} x {size}, {usable_cores()} cores\n"
+    )
     print("| Renderer | Images a second | depthgen's lead | Notes |\n|---|---|---|---|")
     for name, rate in rates.items():
         lead = f"{best / rate:.1f}x" if name in peers.PEERS else ""

@@ -19,9 +19,14 @@ if TYPE_CHECKING:
 def _shard_range(_: click.Context, __: click.Parameter, text: str | None) -> slice | None:
     if text is None:
         return None
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if match and 1 <= int(match[1]) <= int(match[2]):
+        return slice(int(match[1]) - 1, None, int(match[2]))
     match = re.fullmatch(r"(\d{0,9}):(\d{0,9})", text.strip())
     if not match or (match[2] and int(match[1] or 0) >= int(match[2])):
-        raise click.BadParameter("write A:B with A below B, for the shards A to B-1")
+        raise click.BadParameter(
+            "write A:B for the shards A to B-1, or K/N for the Kth of N shares"
+        )
     return slice(int(match[1] or 0), int(match[2]) if match[2] else None)
 
 
@@ -52,7 +57,12 @@ def _shard_range(_: click.Context, __: click.Parameter, text: str | None) -> sli
     help="auto takes a GPU that passes a self-check, else the CPU.",
 )
 @click.option("--ray", envvar="RAY_ADDRESS", metavar="ADDRESS", help="Run on this Ray cluster.")
-@click.option("--shards", metavar="A:B", callback=_shard_range, help="Only the shards A to B-1.")
+@click.option(
+    "--shards",
+    metavar="A:B",
+    callback=_shard_range,
+    help="Only the shards A to B-1; K/N is the Kth of N shares.",
+)
 @click.option("--dry-run", is_flag=True, help="Estimate samples, disk and time; write nothing.")
 @json_option
 def render(model: str | None, out: str, dry_run: bool, as_json: bool, **given: Any) -> None:

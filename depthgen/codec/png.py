@@ -41,7 +41,9 @@ def _compress(lines: UInt8Array) -> bytes:
     """
     deflater = isal_zlib.compressobj(1, wbits=-15, zdict=_FIRST_BYTE)
     rest = deflater.compress(lines.reshape(-1)[1:].data)
-    return b"".join((_STREAM_START, rest, deflater.flush(), isal_zlib.adler32(lines.data).to_bytes(4)))
+    return b"".join(
+        (_STREAM_START, rest, deflater.flush(), isal_zlib.adler32(lines.data).to_bytes(4))
+    )
 
 
 def encode(images: UInt16Array | UInt8Array) -> list[bytes]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from depthgen.arrays import Float64Array
 
-FOCAL_PER_PIXEL = 350 / 128
+FOCAL_PER_PIXEL = 380 / 128
 DISTANCE_MM = 630.0
 AIM_BEHIND_NOSE_MM = 30.0
 JITTER_DEG = (8.0, 6.0, 5.0)  # yaw, pitch and roll, each way

@@ -89,6 +89,8 @@ def checked_mesh(
     mean: Float32Array, basis: Float32Array, triangles: Int32Array, nose: int
 ) -> LinearMesh:
     """The mesh of a model file, once it is known to be safe to draw, wound anticlockwise."""
+    if triangles.dtype.kind not in "iu":
+        raise DepthgenError("its triangles are not whole numbers")
     if not triangles.size or triangles.min() < 0 or triangles.max() >= len(mean):
         raise DepthgenError("its triangles are missing, or name vertices that it does not have")
     if not np.isfinite([mean.min(), mean.max(), basis.min(), basis.max()]).all():

@@ -20,19 +20,16 @@ from depthgen.dataset.sampling import Sampler
 from depthgen.dataset.writer import Order
 from depthgen.errors import DepthgenError, StorageError
 from depthgen.render.renderer import STEPS_PER_MM
-from depthgen.storage.store import UNFINISHED, Store
+from depthgen.storage.store import Store
 
 
-def existing_plan(store: Store, sampler: Sampler) -> Plan | None:
+def existing_plan(store: Store, sampler: Sampler, backend: str) -> Plan | None:
     """The plan of an earlier run of this job. Anything else in the way is an error."""
     # Listed first: a run that starts meanwhile writes its plan before any shard.
     strays = [name for name in store.sizes() if name.endswith(".tar")]
-    strays += [
-        f"{UNFINISHED}/{n}" for n in store.sizes(UNFINISHED) if not n.endswith((".part", ".token"))
-    ]
     plan = find_plan(store)
     if plan is not None:
-        _check_same(store, plan, sampler)
+        _check_same(store, plan, sampler, backend)
     elif strays:
         raise DepthgenError(
             f"{store} holds {min(strays)} but no {MANIFEST}, so it is not a dataset that depthgen"
@@ -41,7 +38,7 @@ def existing_plan(store: Store, sampler: Sampler) -> Plan | None:
     return plan
 
 
-def _check_same(store: Store, plan: Plan, sampler: Sampler) -> None:
+def _check_same(store: Store, plan: Plan, sampler: Sampler, backend: str) -> None:
     def shown(recipe: Recipe, field: str) -> str:
         value = getattr(recipe, field)
         return ",".join(value) if isinstance(value, tuple) else str(value)
@@ -57,9 +54,14 @@ def _check_same(store: Store, plan: Plan, sampler: Sampler) -> None:
             " or repeat the first command to resume it."
         )
     plan.check_model(sampler.model.info, store)
+    if backend not in ("auto", plan.backend):
+        raise DepthgenError(
+            f"{store} was begun on the {plan.backend} back end, not {backend}, and a dataset keeps"
+            f" to one. Use --backend {plan.backend}, or choose another --out."
+        )
 
 
-def claim(store: Store, sampler: Sampler, backend: str) -> Plan:
+def claim(store: Store, sampler: Sampler, backend: str) -> None:
     """Write the plan. Of two different jobs that start at once, one is refused here."""
     libraries = {name: version(name) for name in ("numpy", "numba", "isal")}
     plan = Plan.model_validate(
@@ -77,17 +79,7 @@ def claim(store: Store, sampler: Sampler, backend: str) -> Plan:
     winner = read_plan(store)
     if isinstance(winner, Manifest):
         store.remove(PLAN)
-    _check_same(store, winner, sampler)
-    check_backend(store, winner, backend)
-    return winner
-
-
-def check_backend(store: Store, plan: Plan, wanted: str) -> None:
-    if wanted not in ("auto", plan.backend):
-        raise DepthgenError(
-            f"{store} was begun on the {plan.backend} back end, not {wanted}, and a dataset keeps"
-            f" to one. Use --backend {plan.backend}, or choose another --out."
-        )
+    _check_same(store, winner, sampler, backend)
 
 
 def missing_shards(store: Store, numbers: range) -> list[Order]:

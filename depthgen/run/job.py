@@ -39,8 +39,11 @@ def render_dataset(
     """Render or resume a dataset. Returns None only if `options.shards` leaves some undone."""
     options, job = options or RunOptions(), _job(recipe, out, model)
     store, numbers = job.store, options.shard_numbers(recipe.shards)
-    plan = destination.existing_plan(store, job.sampler)
+    plan = destination.existing_plan(store, job.sampler, options.backend)
     orders = _orders(store, plan, numbers)
+    if plan is None and not orders:
+        log.info("The shards end at %d, before this range.", recipe.shards - 1)
+        return None
     _check_space(job, orders)
     written: dict[int, Receipt] = {}
     if orders:
@@ -85,10 +88,12 @@ def dry_run(
 ) -> estimate.Estimate:
     """What is left to render, and how long this machine would take. It writes nothing."""
     options, job = options or RunOptions(), _job(recipe, out, model)
-    plan = destination.existing_plan(job.store, job.sampler)
+    plan = destination.existing_plan(job.store, job.sampler, options.backend)
     orders = _orders(job.store, plan, options.shard_numbers(recipe.shards))
     samples, cores = _samples(recipe, orders), options.workers or usable_cores()
-    choice = choose(_wanted(job.store, plan, options), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    choice = choose(
+        plan.backend if plan else options.backend, os.environ.get("CUDA_VISIBLE_DEVICES")
+    )
     size, free = round(samples * estimate.bytes_per_sample(job.sampler)), job.store.free_bytes()
     rate = estimate.images_per_second(job.sampler, job.store, choice, min(cores, usable_cores()))
     return estimate.Estimate(
@@ -138,16 +143,9 @@ def _check_space(job: Job, orders: list[Order]) -> None:
         )
 
 
-def _wanted(store: Store, plan: Plan | None, options: RunOptions) -> str:
-    if plan is None:
-        return options.backend
-    destination.check_backend(store, plan, options.backend)
-    return plan.backend
-
-
 @contextmanager
 def _crew(store: Store, plan: Plan | None, options: RunOptions) -> Iterator[tuple[Crew, str]]:
-    wanted = _wanted(store, plan, options)
+    wanted = plan.backend if plan else options.backend
     crew: Crew
     if options.ray:
         from depthgen.run.cluster import RayCrew

@@ -13,7 +13,7 @@ class RunOptions:
     workers: int | None = None  # cores to use; by default all that are usable
     backend: str = "auto"
     ray: str | None = None  # the address of a running cluster
-    shards: slice | None = None  # only these shard numbers
+    shards: slice | None = None  # only these shard numbers, counted from 0
 
     def __post_init__(self) -> None:
         if self.backend not in BACKENDS:

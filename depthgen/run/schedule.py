@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from depthgen.dataset.receipts import Receipt
 from depthgen.dataset.writer import Order
 from depthgen.errors import DepthgenError, StorageError, WorkerLostError
+from depthgen.interrupts import deferred_interrupts
 from depthgen.run.worker import Crew, Job, ThreadWorker, Worker
 
 log = logging.getLogger("depthgen")
@@ -46,21 +47,26 @@ class Scheduler:
     def run(self, orders: Iterable[Order], on_done: Callable[[Order, Receipt], None]) -> None:
         self._queue.extend(orders)
         last_busy = time.monotonic()
-        while self._queue or self._paused or self._running:
-            self._hand_out()
-            if self._running:
-                done, _ = wait(self._running, self._patience.tick_s, FIRST_COMPLETED)
-                for future in done:
-                    self._collect(future, on_done)
-                self._give_up_on_the_overdue()
-                last_busy = time.monotonic()
-            elif time.monotonic() > last_busy + self._patience.no_worker_s:
-                raise WorkerLostError(
-                    f"No worker became free in {self._patience.no_worker_s:.0f} s. Check that the"
-                    " cluster has idle cores, then repeat the command to resume."
-                )
-            else:
-                time.sleep(self._patience.tick_s)
+        with deferred_interrupts() as stop_if_asked:
+            while self._queue or self._paused or self._running:
+                stop_if_asked()
+                self._hand_out()
+                if self._running:
+                    done, _ = wait(self._running, self._patience.tick_s, FIRST_COMPLETED)
+                    for future in done:
+                        self._collect(future, on_done)
+                    self._give_up_on_the_overdue()
+                    last_busy = time.monotonic()
+                else:
+                    self._idle(last_busy)
+
+    def _idle(self, since: float) -> None:
+        if time.monotonic() > since + self._patience.no_worker_s:
+            raise WorkerLostError(
+                f"No worker became free in {self._patience.no_worker_s:.0f} s. Check that the"
+                " cluster has idle cores, then repeat the command to resume."
+            )
+        time.sleep(self._patience.tick_s)
 
     def _hand_out(self) -> None:
         now = time.monotonic()

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from depthgen.errors import StorageError
-from depthgen.storage.store import UNFINISHED
+from depthgen.storage.store import LEFTOVER, UNFINISHED
 
 
 class LocalStore:
@@ -58,7 +58,10 @@ class LocalStore:
             (self.folder / name).unlink(missing_ok=True)
 
     def tidy(self) -> None:
-        shutil.rmtree(self.folder / UNFINISHED, ignore_errors=True)
+        with suppress(OSError, StorageError):
+            for name in filter(LEFTOVER.fullmatch, self.sizes(UNFINISHED)):
+                self.remove(f"{UNFINISHED}/{name}")
+            (self.folder / UNFINISHED).rmdir()
 
     def free_bytes(self) -> int:
         with self._reporting("reach", ""):

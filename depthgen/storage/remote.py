@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import fsspec
 
 from depthgen.errors import DepthgenError, StorageError
-from depthgen.storage.store import UNFINISHED
+from depthgen.storage.store import LEFTOVER, UNFINISHED
 
 # Here an object appears whole with the request that ends its upload, and "create" is one step.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "memory"}
@@ -63,8 +63,12 @@ class RemoteStore:
             fs.rm_file(path)
 
     def tidy(self) -> None:
-        with self._at("remove", UNFINISHED) as (fs, path), suppress(FileNotFoundError):
-            fs.rm(path, recursive=True)
+        names = list(filter(LEFTOVER.fullmatch, self.sizes(UNFINISHED)))
+        with self._at("remove", UNFINISHED) as (fs, path), suppress(OSError):
+            if names:
+                fs.rm([f"{path}/{name}" for name in names])
+            if self._protocol not in _OBJECT_STORES:
+                fs.rmdir(path)
 
     def free_bytes(self) -> None:
         return None

@@ -1,10 +1,13 @@
 """What a dataset needs from the place that holds it."""
 
 import os
+import re
 from pathlib import Path
 from typing import Protocol
 
 UNFINISHED = "unfinished"
+# The plan, receipts, temporary files and tokens. Nothing else is ever removed from that folder.
+LEFTOVER = re.compile(r"plan\.json|\d{6}\.tar\.\d+\.[0-9a-f]{16}\.json|[0-9a-f]{16}\.(part|token)")
 
 
 class Store(Protocol):
@@ -30,7 +33,7 @@ class Store(Protocol):
     def remove(self, name: str) -> None: ...
 
     def tidy(self) -> None:
-        """Remove the `unfinished` folder, with whatever killed runs left in it."""
+        """Clear away the `unfinished` folder, with whatever killed runs left in it."""
         ...
 
     def free_bytes(self) -> int | None:

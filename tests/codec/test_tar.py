@@ -1,0 +1,24 @@
+import io
+import tarfile
+
+import numpy as np
+
+from depthgen.codec import tar
+
+FILES = {f"key.n{size}": np.random.default_rng(size).bytes(size) for size in (0, 1, 511, 512, 9000)}
+
+
+def test_tarfile_reads_a_record():
+    record = tar.record(b"key", [(name[3:].encode(), data) for name, data in FILES.items()])
+    with tarfile.open(fileobj=io.BytesIO(record + tar.END)) as archive:
+        assert {m.name: archive.extractfile(m).read() for m in archive} == FILES
+        assert {(m.mtime, m.uid, m.uname) for m in archive} == {(0, 0, "")}
+
+
+def test_members_reads_what_tarfile_writes():
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=tarfile.USTAR_FORMAT) as out:
+        for name, data in FILES.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            out.addfile(member, io.BytesIO(data))
+    assert dict(tar.members(file.getvalue())) == FILES

@@ -1,0 +1,69 @@
+import hashlib
+import json
+import signal
+
+import fsspec
+import pytest
+
+from depthgen import open_dataset
+from depthgen.storage.remote import RemoteStore
+from tests.support.commands import ask, complete, run, start, wait_until
+
+
+def objects(fs, folder):
+    names = fs.find(folder)
+    return {
+        name.removeprefix(f"{folder}/"): hashlib.sha256(fs.cat(name)).digest() for name in names
+    }
+
+
+def test_render_interrupt_resume_verify_and_read_on_s3(s3, job, reference, toy_path):
+    url = "s3://bucket/faces"
+    for goal, number in (3, signal.SIGINT), (12, signal.SIGKILL):
+        child = start(*job, url)
+        wait_until(lambda goal=goal: len(s3.glob("bucket/faces/*.tar")) >= goal)
+        child.send_signal(number)
+        child.communicate(timeout=60)
+        shards = {k: v for k, v in objects(s3, "bucket/faces").items() if k.endswith(".tar")}
+        assert shards.items() < reference.items()
+        assert ask("info", url)["shards_done"] == len(shards)
+    run(*job, url)
+    assert objects(s3, "bucket/faces") == reference
+    assert not s3.list_multipart_uploads("bucket")
+    assert len(list(open_dataset(url).shard(7))) == 600
+    s3.pipe("bucket/faces/000003.tar", b"damage")
+    assert list(ask("verify", url, status=1)["bad"]) == ["000003.tar"]
+    run("verify", url, "--repair", "--model", toy_path)
+    assert objects(s3, "bucket/faces") == reference
+
+
+def test_two_runs_on_one_destination_cannot_corrupt_it(s3, job, reference):
+    children = [start(*job, "s3://bucket/rivals", "--seed", seed) for seed in (0, 0, 1)]
+    outputs = [child.communicate(timeout=300)[0] for child in children]
+    winner = json.loads(s3.cat("bucket/rivals/manifest.json"))["recipe"]["seed"]
+    assert [child.returncode for child in children] == [winner, winner, 1 - winner], outputs
+    assert objects(s3, "bucket/rivals").keys() == reference.keys()
+    run("verify", "s3://bucket/rivals")
+
+
+def test_create_has_one_winner(s3):
+    store = RemoteStore("s3://bucket/race")
+    assert [store.create("name", data) for data in (b"first", b"second")] == [True, False]
+    assert store.read("name", 100) == b"first"
+
+
+def test_a_missing_bucket_is_a_clear_error(s3, job):
+    assert "s3://absent/faces" in complete(*job, "s3://absent/faces", status=1)
+
+
+@pytest.mark.parametrize("url", ["memory://faces", "local://{}"])
+def test_other_fsspec_urls_work(job, reference, tmp_path, url):
+    url = url.format(tmp_path)
+    run(*job, url)
+    assert objects(*fsspec.core.url_to_fs(url)) == reference
+
+
+def test_a_password_in_a_url_is_never_shown():
+    output = run("info", "ftp://user:hunter2@127.0.0.1:9/faces", status=1).output
+    assert "ftp://127.0.0.1:9/faces" in output
+    assert "hunter2" not in output

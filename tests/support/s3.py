@@ -1,0 +1,32 @@
+"""A real S3 server on loopback."""
+
+import logging
+import os
+from contextlib import contextmanager
+from unittest import mock
+
+
+@contextmanager
+def loopback_s3():
+    """Yields a filesystem that has the bucket `bucket`. Child processes reach the same server."""
+    environment = {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+    }
+    with mock.patch.dict(os.environ, environment):
+        import s3fs
+        from moto.server import ThreadedMotoServer
+
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        s3fs.S3FileSystem.clear_instance_cache()
+        try:
+            fs = s3fs.S3FileSystem(use_listings_cache=False)
+            fs.mkdir("bucket")
+            yield fs
+        finally:
+            server.stop()
