@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -107,23 +108,26 @@ def splat(_: Any, number: Any) -> Any:
     )
 
 
-@intrinsic
-def ceil(_: Any, vector: Any) -> Any:
+def _unary(name: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(_FLOATS, [_FLOATS])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.ceil.v16f32")
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v16f32")
         return builder.call(function, args)
 
-    return _VECTOR(vector), emit
+    return intrinsic(lambda _, vector: (_VECTOR(vector), emit))
+
+
+absolute, ceil, floor, rint, sqrt = map(_unary, ("fabs", "ceil", "floor", "rint", "sqrt"))
 
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), LANES))
-        return builder.select(lanes, args[1], args[2])
+        first = _spread(context, builder, args[1], chosen)
+        return builder.select(lanes, first, _spread(context, builder, args[2], other))
 
-    return _VECTOR(types.uint16, _VECTOR, _VECTOR), emit
+    return _VECTOR(types.uint16, chosen, other), emit
 
 
 @intrinsic
@@ -132,6 +136,24 @@ def load(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, _FLOATS), align=4)
 
     return _VECTOR(array, types.intp), emit
+
+
+@intrinsic
+def gather(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
+    """`array[offsets]` in the lanes of the mask, and 0 in the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), LANES))
+        places = builder.fptosi(builder.select(lanes, args[1], _FLOATS(None)), _INTEGERS)
+        start = context.make_array(array)(context, builder, args[0]).data
+        found = _FLOATS(None)
+        # One load a lane, which compiles everywhere and is no slower than AMD's gather instruction.
+        for lane in map(ir.IntType(32), range(LANES)):
+            value = builder.load(builder.gep(start, [builder.extract_element(places, lane)]))
+            found = builder.insert_element(found, value, lane)
+        return builder.select(lanes, found, _FLOATS(None))
+
+    return _VECTOR(array, _VECTOR, types.uint16), emit
 
 
 @intrinsic

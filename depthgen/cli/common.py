@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from depthgen.allocator import keep_freed_memory
 from depthgen.errors import DepthgenError
 
 INTERRUPTED = 130
@@ -36,6 +37,7 @@ class Commands(click.Group):
         log.handlers, log.propagate = [_Messages()], False
         log.setLevel(logging.INFO)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        keep_freed_memory()
         try:
             return super().invoke(ctx)
         except DepthgenError as error:

@@ -4,10 +4,11 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from depthgen.codec import tar
 from depthgen.dataset import sample
-from depthgen.dataset.manifest import read_manifest
+from depthgen.dataset.manifest import MANIFEST, MOST_MANIFEST_BYTES, read_manifest
 from depthgen.dataset.sample import Sample
 from depthgen.dataset.shards import read_shard
 from depthgen.errors import DamagedShardError
@@ -16,12 +17,26 @@ from depthgen.storage.store import open_store
 Members = dict[str, memoryview]
 
 
+def by_key(archive: bytes) -> dict[str, Members]:
+    samples: dict[str, Members] = {}
+    for name, content in tar.members(archive):
+        key, _, suffix = name.partition(".")
+        samples.setdefault(key, {})[suffix] = content
+    return samples
+
+
 class Dataset:
     """Yields each `Sample` in stored order, holding one shard in memory at a time."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.store = open_store(location)
         self.manifest = read_manifest(self.store)
+        self.recipe, self.model = self.manifest.recipe, self.manifest.model
+
+    @cached_property
+    def sha256(self) -> str:
+        """Of `manifest.json`."""
+        return hashlib.sha256(self.store.read(MANIFEST, MOST_MANIFEST_BYTES) or b"").hexdigest()
 
     def __len__(self) -> int:
         return self.manifest.samples
@@ -37,14 +52,11 @@ class Dataset:
                 if keys is None or key in keys:
                     yield sample.decode(key, members, self.manifest.recipe.size)
 
-    def undecoded(self, number: int) -> dict[str, Members]:
+    def undecoded(self, number: int, threads: int = 1) -> dict[str, Members]:
         """Each key's files, by suffix."""
         shard = self.manifest.shards[number]
-        samples: dict[str, Members] = {}
         with self.blaming(number):
-            for name, content in tar.members(read_shard(self.store, shard)):
-                key, _, suffix = name.partition(".")
-                samples.setdefault(key, {})[suffix] = content
+            samples = by_key(read_shard(self.store, shard))
             if len(samples) != shard.samples:
                 raise ValueError(f"{len(samples)} samples, not {shard.samples}")
         return samples

@@ -13,7 +13,7 @@ from depthgen.codec import png
 from depthgen.render.renderer import STEPS_PER_MM
 
 KEY = b"%08d_%03d_%03d"
-DEPTH, NORMAL, LABEL, FACTS = "depth.png", "normal.png", "cls", "json"
+DEPTH, NORMAL, RGB, LABEL, FACTS = "depth.png", "normal.png", "rgb.jpg", "cls", "json"
 
 
 @dataclass(frozen=True, eq=False)

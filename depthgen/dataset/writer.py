@@ -42,19 +42,19 @@ def batch_shape(size: int) -> tuple[int, int]:
 class ShardWriter:
     """Several threads may call `write` at once; their batches share `threads` threads."""
 
-    def __init__(self, sampler: Sampler, renderer: Renderer, store: Store, threads: int) -> None:
-        self._sampler, self._renderer, self._store = sampler, renderer, store
+    def __init__(self, sampler: Sampler, renderer: Renderer, threads: int) -> None:
+        self._sampler, self._renderer = sampler, renderer
         self._pool = ThreadPoolExecutor(threads, "depthgen-batch")
 
-    def write(self, order: Order) -> Receipt:
-        data, shard = self._build(order.number)
+    def write(self, order: Order, store: Store) -> Receipt:
+        data, shard = self.build(order.number)
         if order.content_sha256 not in (None, shard.content_sha256):
             raise DepthgenError(
                 f"{shard.name} came out with other pixels than its manifest records, so it was not"
                 " written. Use the depthgen version that the manifest names."
             )
         receipt = Receipt(shard=shard, renderer=self._renderer.device)
-        receipts.commit(self._store, receipt, data, order.overwrite)
+        receipts.commit(store, receipt, data, order.overwrite)
         return receipt
 
     def records(self, faces: Int64Array, view_count: int) -> list[Record]:
@@ -80,7 +80,8 @@ class ShardWriter:
         self._pool.shutdown(cancel_futures=True)
         self._renderer.close()
 
-    def _build(self, number: int) -> tuple[bytes, Shard]:
+    def build(self, number: int) -> tuple[bytes, Shard]:
+        """A shard's tar, and its entry for the manifest."""
         recipe = self._sampler.recipe
         records = self.records(layout.faces_in_shard(recipe, number), recipe.views)
         mixed = [records[place] for place in layout.order_in_shard(recipe, number).tolist()]

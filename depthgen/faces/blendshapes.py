@@ -26,7 +26,7 @@ ACTIONS: dict[str, tuple[int, dict[str, float]]] = {
     "sad": (6, {"browInnerUp": 0.85, "mouthFrown": 0.85, "mouthShrugLower": 0.4}),
     "surprise": (9, {"browInnerUp": 0.85, "browOuterUp": 0.85, "eyeWide": 0.7, "jawOpen": 0.5}),
     "disgust": (5, {"noseSneer": 0.8, "mouthUpperUp": 0.5, "browDown": 0.6, "eyeSquint": 0.4}),
-    "open mouth": (9, {"jawOpen": 0.85, "mouthLowerDown": 0.2}),
+    "open mouth": (11, {"jawOpen": 1.1, "mouthLowerDown": 0.3, "mouthUpperUp": 0.2}),
     "say ah": (7, {"jawOpen": 0.4, "mouthLowerDown": 0.3, "mouthUpperUp": 0.15}),
     "say oh": (6, {"jawOpen": 0.3, "mouthFunnel": 0.6, "mouthPucker": 0.2}),
     "say oo": (6, {"mouthPucker": 0.85, "mouthFunnel": 0.2, "jawOpen": 0.06}),

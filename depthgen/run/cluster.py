@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from depthgen import __version__
+from depthgen.allocator import keep_freed_memory
 from depthgen.dataset.manifest import find_plan
 from depthgen.dataset.receipts import Receipt
 from depthgen.dataset.writer import Order
@@ -70,6 +71,7 @@ def _inspect(token: _Token, wanted: str) -> Choice:
 class _Actor:
     def start(self, job: Job, token: _Token, backend: str, threads: int) -> None:
         token.check()
+        keep_freed_memory()
         self._worker = ThreadWorker(job, threads, next(iter(_own_gpu(backend).devices), None))
 
     def write(self, order: Order) -> Receipt:

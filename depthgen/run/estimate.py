@@ -14,7 +14,6 @@ from depthgen.dataset.writer import ShardWriter, batch_shape
 from depthgen.render.backends import Choice, open_renderer
 from depthgen.render.cpu import CpuRenderer
 from depthgen.run.local import share_out
-from depthgen.storage.store import Store
 
 _TRIAL_S = 1.0
 
@@ -47,14 +46,14 @@ def bytes_per_sample(sampler: Sampler) -> float:
     return float(np.mean([len(record.members) for record in encode(recipe, shots, depth)]))
 
 
-def images_per_second(sampler: Sampler, store: Store, choice: Choice, cores: int) -> float:
+def images_per_second(sampler: Sampler, choice: Choice, cores: int) -> float:
     """Times one process without storing anything, and assumes that the others match it."""
     recipe, posts = sampler.recipe, share_out(cores, choice.devices)
     threads, device = posts[0]
     renderer = open_renderer(sampler.model.mesh, device)
     most_faces, most_views = batch_shape(recipe.size)
     faces = np.resize(layout.faces_in_shard(recipe, 0), (threads * most_faces, 2))
-    with closing(ShardWriter(sampler, renderer, store, threads)) as writer:
+    with closing(ShardWriter(sampler, renderer, threads)) as writer:
         writer.records(faces[:1], 1)  # compiles the kernels
         images, start = 0, time.perf_counter()
         while time.perf_counter() < start + _TRIAL_S:

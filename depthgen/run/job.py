@@ -95,7 +95,7 @@ def dry_run(
         plan.backend if plan else options.backend, os.environ.get("CUDA_VISIBLE_DEVICES")
     )
     size, free = round(samples * estimate.bytes_per_sample(job.sampler)), job.store.free_bytes()
-    rate = estimate.images_per_second(job.sampler, job.store, choice, min(cores, usable_cores()))
+    rate = estimate.images_per_second(job.sampler, choice, min(cores, usable_cores()))
     return estimate.Estimate(
         model=job.sampler.model.info.name,
         backend=choice.backend,

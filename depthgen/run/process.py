@@ -16,6 +16,7 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, Any, cast
 
+from depthgen.allocator import keep_freed_memory
 from depthgen.dataset.receipts import Receipt
 from depthgen.dataset.writer import Order
 from depthgen.errors import DepthgenError, WorkerLostError
@@ -79,6 +80,7 @@ class ProcessWorker:
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    keep_freed_memory()
     answers, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)  # what drivers print must not mix with the answers
 

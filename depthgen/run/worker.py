@@ -64,12 +64,12 @@ class ThreadWorker:
     def __init__(self, job: Job, threads: int, device: Device | None) -> None:
         renderer = open_renderer(job.sampler.model.mesh, device)
         # A thread that waits for the GPU uses no core, so there is one more.
-        self._writer = ShardWriter(job.sampler, renderer, job.store, threads + (device is not None))
-        self.slots = job.slots(threads)
+        self._writer = ShardWriter(job.sampler, renderer, threads + (device is not None))
+        self.slots, self._store = job.slots(threads), job.store
         self._shards = ThreadPoolExecutor(self.slots, "depthgen-shard")
 
     def submit(self, order: Order) -> Future[Receipt]:
-        return self._shards.submit(self._writer.write, order)
+        return self._shards.submit(self._writer.write, order, self._store)
 
     def close(self) -> None:
         self._writer.close()

@@ -1,0 +1,31 @@
+"""Decodes many samples at once, straight into `Frames`."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from pydantic_core import from_json
+
+from depthgen.arrays import Int64Array
+from depthgen.codec import jpeg, png
+from depthgen.dataset.sample import DEPTH, FACTS, RGB, to_mm
+from depthgen.depth.frames import Colour, Depth, Frames
+
+
+def decode_frames(
+    samples: Sequence[Mapping[str, memoryview]], size: int, with_colour: bool
+) -> tuple[Frames, Int64Array]:
+    """The frames, and their (N, 3) identities, expressions and views."""
+    facts = from_json(b"[%s]" % b",".join(sample[FACTS] for sample in samples))
+    steps = np.empty((len(samples), size, size), np.uint16)
+    for sample, image in zip(samples, steps, strict=True):
+        png.decode(sample[DEPTH], image)
+    lens, nose, pose = (
+        np.array([one[name] for one in facts], np.float32)
+        for name in ("intrinsics", "nose", "world_to_camera")
+    )
+    colour = None
+    if with_colour:
+        rgb = np.stack([jpeg.decode(sample[RGB]) for sample in samples])
+        colour = Colour(rgb, np.array([one["landmarks"] for one in facts], np.float32))
+    numbers = np.array([(one["identity"], one["expression"], one["view"]) for one in facts])
+    return Frames(Depth(to_mm(steps), lens, nose, pose[..., :3]), colour), numbers

@@ -1,0 +1,50 @@
+"""Fields of random numbers, made once. An image takes a window at a seeded place in each."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from depthgen.arrays import Float32Array, Float64Array, Int64Array
+from depthgen.jit import inlined
+from depthgen.portable import Streams
+from depthgen.simd import load
+
+PERIOD = 512
+
+
+class Fields(NamedTuple):
+    """Each is (PERIOD, PERIOD + 16) and repeats, so any 16 neighbours lie in a row."""
+
+    white: Float32Array  # standard normal
+    grain: Float32Array  # standard normal, alike over about a pixel
+    lumps: Float32Array  # standard normal, alike over about three pixels
+    uniform: Float32Array
+
+
+def _blurred(field: Float64Array, rounds: int) -> Float64Array:
+    for axis in (0, 1) * rounds:
+        field = 2 * field + np.roll(field, 1, axis) + np.roll(field, -1, axis)
+    return field / field.std()
+
+
+@cache
+def fields() -> Fields:
+    streams = Streams.seeded(0).child("fields", np.arange(PERIOD))
+    white, fine, coarse = (
+        streams.child(name).normal(PERIOD) for name in ("white", "fine", "coarse")
+    )
+    made = white, _blurred(fine, 1), _blurred(coarse, 8), streams.uniform(PERIOD)
+    return Fields(*(np.hstack([field, field[:, :16]]).astype(np.float32) for field in made))
+
+
+def places(streams: Streams, count: int) -> Int64Array:
+    """(N, count, 2) rows and columns at which windows start."""
+    return (
+        (streams.child("windows").bits(2 * count) % PERIOD).astype(np.int64).reshape(-1, count, 2)
+    )
+
+
+@inlined
+def window(field: Float32Array, place: Int64Array, v: int, u: int) -> Any:
+    return load(field[(place[0] + v) & (PERIOD - 1)], (place[1] + u) & (PERIOD - 1))

@@ -1,0 +1,73 @@
+"""Samples for training, from a dataset's shards or rendered as they are needed."""
+
+import hashlib
+import os
+from contextlib import AbstractContextManager, closing, nullcontext
+from typing import Protocol
+
+from depthgen.dataset.manifest import Manifest
+from depthgen.dataset.reader import Dataset, Members, by_key
+from depthgen.dataset.recipe import Recipe
+from depthgen.dataset.recipe_file import is_recipe_file, read_recipe_file
+from depthgen.dataset.sampling import Sampler
+from depthgen.dataset.writer import ShardWriter
+from depthgen.faces.info import ModelInfo
+from depthgen.faces.load import load_model
+from depthgen.faces.model import FaceModel
+from depthgen.render.cpu import CpuRenderer
+
+Location = str | os.PathLike[str]
+
+
+class Source(Protocol):
+    @property
+    def recipe(self) -> Recipe: ...
+
+    @property
+    def model(self) -> ModelInfo: ...
+
+    @property
+    def sha256(self) -> str:
+        """Of the manifest, or of the recipe and the model."""
+        ...
+
+    def undecoded(self, number: int, threads: int = 1) -> dict[str, Members]:
+        """One shard's files, by key and suffix."""
+        ...
+
+    def blaming(self, number: int) -> AbstractContextManager[None]: ...
+
+
+class OnTheFly:
+    """Builds each shard in memory as `depthgen render` would, so the samples are the same."""
+
+    def __init__(self, recipe: Recipe, model: FaceModel) -> None:
+        self.recipe, self.model = recipe, model.info
+        self.sha256 = hashlib.sha256(
+            (recipe.model_dump_json() + model.info.sha256).encode()
+        ).hexdigest()
+        self._sampler = Sampler(recipe, model)
+
+    def undecoded(self, number: int, threads: int = 1) -> dict[str, Members]:
+        renderer = CpuRenderer(self._sampler.model.mesh)
+        with closing(ShardWriter(self._sampler, renderer, threads)) as writer:
+            return by_key(writer.build(number)[0])
+
+    def blaming(self, number: int) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+def open_source(data: Location | Recipe, model: FaceModel | Location | None = None) -> Source:
+    """`data` is a dataset's folder or URL, a `Recipe`, or a recipe or manifest file."""
+    manifest: Manifest | None = None
+    if isinstance(data, Recipe):
+        recipe = data
+    elif is_recipe_file(data):
+        fields, named, manifest = read_recipe_file(data)
+        recipe, model = Recipe.checked(**fields), model or named
+    else:
+        return Dataset(data)
+    loaded = model if isinstance(model, FaceModel) else load_model(model)
+    if manifest:
+        manifest.check_model(loaded.info, data)
+    return OnTheFly(recipe, loaded)

@@ -1,0 +1,3 @@
+from recognition.cli.main import main
+
+main()

@@ -1,0 +1,136 @@
+"""Which samples each step of each rank gets, and the dataset that serves them."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed
+from torch.utils.data import IterableDataset, get_worker_info
+
+from depthgen.arrays import Int64Array
+from depthgen.depth.frames import Frames
+from depthgen.errors import DepthgenError
+from depthgen.portable import Streams
+from recognition.data.inputs import empty_arrays, fill_arrays
+from recognition.design import Inputs
+
+_MOST_WORKERS = 256
+
+# Reads some samples of one block, by their places in it: their frames and their labels.
+Reader = Callable[[Int64Array, Streams], tuple[Frames, Int64Array]]
+
+
+def step_ranges(samples: int, batch_size: int, rank: int, ranks: int, lanes: int) -> Int64Array:
+    """(steps, 2) where each of a rank's batches starts and ends in the epoch's order.
+
+    Every rank has as many steps. Step s is in lane `s % lanes`, and a lane's batches are
+    consecutive, so a loader process that serves one lane reads only its own shards.
+    """
+    first, last = samples * rank // ranks, samples * (rank + 1) // ranks
+    steps = -(-samples // (ranks * batch_size))
+    if samples // ranks < steps:
+        raise DepthgenError(f"{samples} samples cannot give each of {ranks} ranks {steps} batches.")
+    sizes = np.full(steps, batch_size)
+    sizes[-1] = last - first - batch_size * (steps - 1)
+    if sizes[-1] < 2 and steps > 1:  # batch normalisation needs two samples
+        sizes[-2:] = -(-sizes[-2:].sum() // 2), sizes[-2:].sum() // 2
+    by_lane, ends = np.argsort(np.arange(steps) % lanes, kind="stable"), np.empty(steps, np.int64)
+    ends[by_lane] = first + np.cumsum(sizes[by_lane])
+    return np.stack([ends - sizes, ends], 1)
+
+
+def place_in_world() -> tuple[int, int]:
+    """This process's rank, and how many there are."""
+    if distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+class EpochBatches(IterableDataset[tuple[Any, Tensor]]):
+    """Every sample once an epoch: blocks in a new order, and each block's samples in a new order.
+
+    Each pass is the next epoch, also through a `DataLoader`'s worker processes.
+    """
+
+    frames_at_once = 1
+
+    def __init__(self, block_sizes: list[int], inputs: Inputs, batch_size: int, seed: int) -> None:
+        if batch_size < 1:
+            raise DepthgenError(f"The batch size is {batch_size}, but should be at least 1.")
+        self.inputs, self.batch_size, self.seed = inputs, batch_size, seed
+        self.rank, self.ranks = place_in_world()
+        self._block_sizes = np.array(block_sizes)
+        self.samples = sum(block_sizes)
+        self._steps = len(step_ranges(self.samples, batch_size, self.rank, self.ranks, 1))
+        # Epoch, first step and lanes of the next pass, in memory that the workers share. Each
+        # worker advances its own rows, so none has to wait for another.
+        self._next = torch.zeros((_MOST_WORKERS, 3), dtype=torch.int64).share_memory_()
+
+    def __len__(self) -> int:
+        """Batches in a whole epoch, which is the same on every rank."""
+        return self._steps
+
+    def set_epoch(self, epoch: int, step: int = 0, lanes: int = 0) -> None:
+        """Make the next pass this epoch, less its first `step` batches.
+
+        The order of the batches depends on `lanes`, which is by default the number of workers. To
+        resume with another number of workers, pass the old one.
+        """
+        self._next[:] = torch.tensor([epoch, step, lanes])
+
+    def __iter__(self) -> Iterator[tuple[Any, Tensor]]:
+        info = get_worker_info()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        epoch, first, lanes = self._next[worker].tolist()
+        self._next[worker::workers] = torch.tensor([epoch + 1, 0, lanes])
+        steps = range(first + worker, self._steps, workers)
+        return self._batches(epoch, steps, lanes or workers, 1 if info else torch.get_num_threads())
+
+    def open_block(self, number: int, threads: int) -> Reader:
+        raise NotImplementedError
+
+    def _batches(
+        self, epoch: int, steps: range, lanes: int, threads: int
+    ) -> Iterator[tuple[Any, Tensor]]:
+        streams = Streams.seeded(self.seed).child("epoch", epoch)
+        blocks = streams.child("blocks").order(len(self._block_sizes))
+        starts = np.cumsum([0, *self._block_sizes[blocks]])
+        ranges = step_ranges(self.samples, self.batch_size, self.rank, self.ranks, lanes)
+
+        @lru_cache(maxsize=lanes // int(np.gcd(lanes, steps.step)))
+        def opened(turn: int) -> tuple[Reader, Int64Array]:
+            number = int(blocks[turn])
+            order = streams.child("samples", number).order(self._block_sizes[number])
+            return self.open_block(number, threads), order
+
+        with ThreadPoolExecutor(threads) as pool:
+            for first, last in ranges[steps].tolist():
+                parts, at = [], first
+                while at < last:
+                    turn = int(np.searchsorted(starts, at, "right")) - 1
+                    (read, order), end = (
+                        opened(turn),
+                        min(at + self.frames_at_once, last, starts[turn + 1]),
+                    )
+                    parts.append((read, order[at - starts[turn] : end - starts[turn]], at - first))
+                    at = end
+                yield self._assemble(parts, last - first, streams, pool.map if threads > 1 else map)
+
+    def _assemble(
+        self, parts: list[tuple[Reader, Int64Array, int]], count: int, streams: Streams, run: Any
+    ) -> tuple[Any, Tensor]:
+        arrays, labels = empty_arrays(self.inputs, count), np.empty(count, np.int64)
+
+        def fill(part: tuple[Reader, Int64Array, int]) -> None:
+            read, places, first = part
+            rows = slice(first, first + len(places))
+            frames, labels[rows] = read(places, streams)
+            fill_arrays(frames, self.inputs, arrays, rows)
+
+        list(run(fill, parts))
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return tensors if len(tensors) > 1 else tensors.popitem()[1], torch.from_numpy(labels)

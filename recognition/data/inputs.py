@@ -1,0 +1,55 @@
+"""From frames to tensors, the same way in training and in use."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from depthgen.arrays import Float32Array
+from depthgen.depth.frames import Frames
+from depthgen.depth.prepare import CHANNELS, prepare
+from recognition.design import DEPTH, RGB, Inputs
+
+Batch = dict[str, Tensor]
+
+
+def empty_arrays(inputs: Inputs, count: int) -> dict[str, Float32Array]:
+    shapes = {
+        RGB: (3, inputs.rgb or 0),
+        DEPTH: (CHANNELS, inputs.depth.size if inputs.depth else 0),
+    }
+    return {
+        name: np.empty((count, shapes[name][0], shapes[name][1], shapes[name][1]), np.float32)
+        for name in inputs.modalities
+    }
+
+
+def fill_arrays(
+    frames: Frames, inputs: Inputs, arrays: dict[str, Float32Array], rows: slice
+) -> list[str]:
+    """Write the frames' inputs into those rows. Returns the modalities that they have."""
+    filled = []
+    if inputs.rgb and frames.colour:
+        from depthgen.depth.photo import align
+
+        arrays[RGB][rows] = align(frames.colour, inputs.rgb)
+        filled.append(RGB)
+    if inputs.depth and frames.depth:
+        prepare(frames.depth, inputs.depth, arrays[DEPTH][rows])
+        filled.append(DEPTH)
+    return filled
+
+
+def to_batch(frames: Frames, inputs: Inputs) -> Batch:
+    """Only the modalities that the frames have."""
+    arrays = empty_arrays(inputs, len(frames))
+    return {
+        name: torch.from_numpy(arrays[name])
+        for name in fill_arrays(frames, inputs, arrays, slice(None))
+    }
+
+
+def mirrored(batch: Batch) -> Batch:
+    flipped = {name: images.flip(3) for name, images in batch.items()}
+    if DEPTH in flipped:
+        flipped[DEPTH][:, 1] *= -1  # the normal's x
+    return flipped

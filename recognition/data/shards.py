@@ -1,0 +1,68 @@
+"""Training batches from a rendered dataset."""
+
+import numpy as np
+
+from depthgen.arrays import Int64Array
+from depthgen.dataset.batch import decode_frames
+from depthgen.dataset.reader import Members
+from depthgen.dataset.recipe import Recipe
+from depthgen.depth.capture import simulate
+from depthgen.depth.frames import Frames
+from depthgen.depth.settings import Capture, Preparation
+from depthgen.errors import DepthgenError
+from depthgen.faces.model import FaceModel
+from depthgen.portable import Streams
+from depthgen.run.source import Location, Source, open_source
+from recognition.data.epochs import EpochBatches, Reader
+from recognition.design import Inputs
+
+FRAMES_AT_ONCE = 64  # enough to spread NumPy's overhead, and few enough to stay in the cache
+
+
+class Shard:
+    """One shard in memory, whose samples are decoded and captured on demand."""
+
+    def __init__(
+        self, source: Source, number: int, capture: Capture, inputs: Inputs, threads: int
+    ) -> None:
+        if inputs.rgb and "rgb" not in source.recipe.outputs:
+            raise DepthgenError("This dataset has no colour. Render one with --outputs depth,rgb.")
+        self._source, self._number, self._capture = source, number, capture
+        self._with_colour = bool(inputs.rgb)
+        self._samples: list[Members] = list(source.undecoded(number, threads).values())
+
+    def read(self, places: Int64Array, streams: Streams) -> tuple[Frames, Int64Array]:
+        chosen = [self._samples[place] for place in places.tolist()]
+        with self._source.blaming(self._number):
+            frames, numbers = decode_frames(chosen, self._source.recipe.size, self._with_colour)
+        return simulate(frames, self._capture, streams.child(*np.transpose(numbers))), numbers[:, 0]
+
+
+class ShardBatches(EpochBatches):
+    """`(inputs, labels)` batches for `DataLoader(..., batch_size=None)`.
+
+    `data` is a dataset's folder or URL, or a `Recipe` or recipe file, which is rendered on the fly.
+    By default the inputs are (B, 4, 128, 128) prepared depth; with two modalities they are a dict.
+    The labels are identity numbers. Naming a sensor also turns on `clutter`.
+    """
+
+    frames_at_once = FRAMES_AT_ONCE
+
+    def __init__(
+        self,
+        data: Location | Recipe,
+        batch_size: int = 384,
+        sensor: str = "none",
+        *,
+        clutter: bool | None = None,
+        inputs: Inputs | None = None,
+        seed: int = 0,
+        model: FaceModel | Location | None = None,
+    ) -> None:
+        self.capture, self.source = Capture(sensor, clutter), open_source(data, model)
+        recipe = self.source.recipe
+        sizes = list(map(recipe.samples_in_shard, range(recipe.shards)))
+        super().__init__(sizes, inputs or Inputs(depth=Preparation()), batch_size, seed)
+
+    def open_block(self, number: int, threads: int) -> Reader:
+        return Shard(self.source, number, self.capture, self.inputs, threads).read

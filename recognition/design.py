@@ -1,0 +1,49 @@
+"""What a recogniser is made of. A checkpoint stores this beside the weights."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from depthgen.depth.settings import Preparation
+
+DEPTH, RGB, JOINT = "depth", "rgb", "joint"
+SINGLE, ACW, SCORE, HYBRID = "single", "acw", "score", "hybrid"
+SIGNAL_OPS = ("max", "sum", "mean", "concat4", "concat6")
+FEATURE_OPS = ("max", "sum", "mean", "concat")
+SCHEMES = (
+    *(ACW, SCORE, HYBRID),
+    *(f"signal-{op}" for op in SIGNAL_OPS),
+    *(f"feature-{op}" for op in FEATURE_OPS),
+)
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Inputs(Frozen):
+    """How frames become a network's inputs. A modality that is None is not used."""
+
+    depth: Preparation | None = None
+    rgb: int | None = Field(default=None, ge=16, le=512, description="The aligned crop's size")
+
+    @property
+    def modalities(self) -> list[str]:
+        return [name for name in (RGB, DEPTH) if getattr(self, name)]
+
+
+class Backbone(Frozen):
+    kind: Literal["led3d", "mobilefacenet", "resnet80", "onnx"]
+    channels: int = Field(ge=1, le=8)
+    size: int = Field(ge=16, le=512)
+    width: float = Field(default=1.0, ge=0.1, le=4)
+    # An ONNX network is given (byte - offset) * gain.
+    offset: float = 0.0
+    gain: float = 1.0
+
+
+class Design(Frozen):
+    scheme: str = Field(default=SINGLE, pattern=f"^({'|'.join((SINGLE, *SCHEMES))})$")
+    inputs: Inputs
+    backbones: dict[str, Backbone]  # by modality, or the one `joint` of signal-level fusion
+    rgb_weight: float = Field(default=0.5, ge=0, le=1, description="In weighted score fusion")

@@ -1,0 +1,1 @@
+"""Matching probes to a gallery, and the figures that come of it."""

@@ -1,0 +1,1 @@
+"""Backbones, which turn one image into an embedding, and the loss that trains them."""

@@ -1,0 +1,44 @@
+"""A pretrained recogniser in an ONNX file, as a frozen backbone."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from depthgen.errors import DepthgenError
+
+
+def open_session(graph: bytes) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
+    try:
+        return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no other base
+        raise DepthgenError(f"This is not a whole ONNX model in one file: {error}") from error
+
+
+class OnnxBackbone(nn.Module):
+    """The file's bytes are a buffer, so they travel in a checkpoint like any other weights."""
+
+    graph: Tensor
+
+    def __init__(self, graph: Tensor, offset: float, gain: float) -> None:
+        super().__init__()
+        self.register_buffer("graph", graph)
+        self._offset, self._gain = offset, gain
+
+    @cached_property
+    def _session(self) -> Any:
+        return open_session(self.graph.cpu().numpy().tobytes())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(N, 3, S, S) RGB from -1 to 1."""
+        pixels = ((x.float() + 1) * 127.5 - self._offset) * self._gain
+        first, images = self._session.get_inputs()[0], pixels.contiguous().cpu().numpy()
+        parts = images[:, None] if first.shape[0] == 1 else [images]  # many take one at a time
+        found = [self._session.run(None, {first.name: part})[0] for part in parts]
+        return torch.from_numpy(np.concatenate(found)).flatten(1).float().to(x.device)

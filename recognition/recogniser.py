@@ -1,0 +1,90 @@
+"""Backbones and a fusion scheme, as one network."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from depthgen.depth.frames import Frames
+from depthgen.errors import DepthgenError
+from recognition.data.inputs import Batch, mirrored, to_batch
+from recognition.design import ACW, DEPTH, HYBRID, JOINT, RGB, SCORE, SINGLE, Design
+from recognition.fusion.acw import Confidence
+from recognition.fusion.operators import fuse_features, fuse_signals
+from recognition.nets import backbones
+from recognition.nets.layers import EMBEDDING, embedding_layer
+
+
+class Description(NamedTuple):
+    """What one branch makes of N faces. A face that lacks the branch's input has zeros."""
+
+    embedding: Tensor  # (N, D), unit length
+    weight: Tensor  # (N,) what its cosine counts for in the score: under ACW, its confidence
+
+
+class Recogniser(nn.Module):
+    def __init__(self, design: Design, given: Mapping[str, nn.Module] | None = None) -> None:
+        """Backbones that are not `given` start untrained."""
+        super().__init__()
+        self.design = design
+        self.level, _, self.op = design.scheme.partition("-")
+        if design.scheme == HYBRID:
+            self.op = "concat"
+        made = {n: (given or {}).get(n) or backbones.build(b) for n, b in design.backbones.items()}
+        self.backbones, self.confidences = nn.ModuleDict(made), nn.ModuleDict()
+        if self.level in ("feature", HYBRID):
+            self.joint = embedding_layer(EMBEDDING * (2 if self.op == "concat" else 1))
+
+    @property
+    def branches(self) -> list[str]:
+        """The embeddings that are trained, and whose cosines make up the score."""
+        if self.level in (SINGLE, ACW, SCORE):
+            return list(self.backbones)
+        return [RGB, DEPTH, JOINT] if self.level == HYBRID else [JOINT]
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """Every embedding that can be made from the modalities in the batch."""
+        is_paired = RGB in batch and DEPTH in batch
+        if self.level == "signal" and is_paired:
+            batch = {JOINT: fuse_signals(self.op, batch[RGB], batch[DEPTH])}
+        found = {
+            name: network(batch[name].contiguous(memory_format=torch.channels_last))
+            for name, network in self.backbones.items()
+            if name in batch
+        }
+        if self.level in ("feature", HYBRID) and is_paired:
+            found[JOINT] = self.joint(fuse_features(self.op, found[RGB], found[DEPTH]))
+        return found
+
+    def features(self, batch: Batch) -> dict[str, Tensor]:
+        """Embeddings for use: the mean of each face's and its mirror image's."""
+        plain, flipped = self(batch), self(mirrored(batch))
+        return {name: (plain[name].float() + flipped[name].float()) / 2 for name in plain}
+
+    def weigh(self, features: Mapping[str, Tensor]) -> dict[str, Description]:
+        described = {}
+        for name, values in features.items():
+            if name in self.confidences:
+                weight = self.confidences[name](values)
+            else:
+                share = self.design.rgb_weight if name == RGB else 1 - self.design.rgb_weight
+                fixed = share if self.level == SCORE else float(name in self.branches)
+                weight = torch.full_like(values[:, 0], fixed)
+            described[name] = Description(functional.normalize(values), weight)
+        return described
+
+    @torch.no_grad()
+    def describe(self, frames: Frames) -> dict[str, Description]:
+        device = next(iter(self.state_dict().values())).device
+        batch = {name: x.to(device) for name, x in to_batch(frames, self.design.inputs).items()}
+        found = self.features(batch)
+        if not set(found) & set(self.branches):
+            raise DepthgenError(
+                f"This recogniser needs {' and '.join(self.design.inputs.modalities)}."
+            )
+        return self.weigh(found)
+
+    def add_confidences(self, widths: Mapping[str, int]) -> None:
+        self.confidences.update({name: Confidence(width) for name, width in widths.items()})

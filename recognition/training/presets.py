@@ -1,0 +1,63 @@
+"""The settings of a training run, and the named sets of them."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from depthgen.depth.settings import Preparation
+from recognition.design import DEPTH, RGB, Backbone, Design, Frozen, Inputs
+
+
+class Training(Frozen):
+    optimiser: Literal["adam", "sgd"] = "adam"
+    learning_rate: float = Field(gt=0, le=10)
+    weight_decay: float = 0.0
+    anneal: bool = Field(default=False, description="Warm the rate up, then lower it to zero")
+    batch_size: int = Field(ge=2, le=65536, description="Over all ranks")
+    epochs: int = Field(ge=1, le=100_000)
+    most_samples: int | None = Field(default=None, ge=1, description="Stops early, if reached")
+    scale: float = 32.0
+    margin: float = 0.5
+    most_classes: int = Field(default=32768, ge=2, description="In the softmax of one step")
+    seed: int = Field(default=0, ge=0, le=2**31)
+
+
+class Preset(NamedTuple):
+    depth: Backbone
+    rgb: Backbone
+    pretraining: Training
+    finetuning: Training
+
+    def design(self, modality: str, scaling: str = "metric") -> Design:
+        if modality == RGB:
+            return Design(inputs=Inputs(rgb=self.rgb.size), backbones={RGB: self.rgb})
+        preparation = Preparation.model_validate({"size": self.depth.size, "scaling": scaling})
+        return Design(inputs=Inputs(depth=preparation), backbones={DEPTH: self.depth})
+
+
+_ADAM = Training(learning_rate=0.0003, batch_size=384, epochs=2)
+_BRISK = Training(
+    learning_rate=0.004, weight_decay=0.05, anneal=True, batch_size=128, epochs=12, margin=0.3
+)
+_SGD = Training(optimiser="sgd", learning_rate=0.001, weight_decay=0.0005, batch_size=64, epochs=20)
+
+PRESETS = {
+    "quick": Preset(
+        Backbone(kind="led3d", channels=4, size=48, width=0.5),
+        Backbone(kind="mobilefacenet", channels=3, size=48, width=0.5),
+        _BRISK.model_copy(update={"most_samples": 1_000_000, "most_classes": 4096}),
+        _BRISK.model_copy(update={"learning_rate": 0.0005, "epochs": 20, "most_samples": 100_000}),
+    ),
+    "paper": Preset(
+        Backbone(kind="led3d", channels=4, size=128),
+        Backbone(kind="mobilefacenet", channels=3, size=112),
+        _ADAM,
+        _ADAM.model_copy(update={"epochs": 20}),
+    ),
+    "resnet80": Preset(
+        Backbone(kind="resnet80", channels=4, size=256),
+        Backbone(kind="resnet80", channels=3, size=256),
+        _ADAM.model_copy(update={"learning_rate": 0.001, "batch_size": 64}),
+        _SGD,
+    ),
+}
