@@ -114,6 +114,16 @@ def read(run: str | os.PathLike[str]) -> Checkpoint:
     return checkpoint
 
 
+def read_finished(run: str | os.PathLike[str]) -> Checkpoint:
+    checkpoint = read(run)
+    if not checkpoint.header.is_finished:
+        position = checkpoint.header.position
+        raise DepthgenError(
+            f"{run} is unfinished, at step {position.step} of {position.steps}. Repeat its command."
+        )
+    return checkpoint
+
+
 def load_recogniser(run: str | os.PathLike[str], device: str | torch.device = "cpu") -> Recogniser:
     """A trained network, ready for use."""
-    return read(run).recogniser().to(device)
+    return read_finished(run).recogniser().to(device)

@@ -5,16 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from depthgen.depth.settings import Preparation
-
-DEPTH, RGB, JOINT = "depth", "rgb", "joint"
-SINGLE, ACW, SCORE, HYBRID = "single", "acw", "score", "hybrid"
-SIGNAL_OPS = ("max", "sum", "mean", "concat4", "concat6")
-FEATURE_OPS = ("max", "sum", "mean", "concat")
-SCHEMES = (
-    *(ACW, SCORE, HYBRID),
-    *(f"signal-{op}" for op in SIGNAL_OPS),
-    *(f"feature-{op}" for op in FEATURE_OPS),
-)
+from recognition.names import DEPTH, RGB, SCHEMES, SINGLE
 
 
 class Frozen(BaseModel):

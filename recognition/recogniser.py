@@ -10,9 +10,10 @@ from torch.nn import functional
 from depthgen.depth.frames import Frames
 from depthgen.errors import DepthgenError
 from recognition.data.inputs import Batch, mirrored, to_batch
-from recognition.design import ACW, DEPTH, HYBRID, JOINT, RGB, SCORE, SINGLE, Design
+from recognition.design import Design
 from recognition.fusion.acw import Confidence
 from recognition.fusion.operators import fuse_features, fuse_signals
+from recognition.names import ACW, DEPTH, HYBRID, JOINT, RGB, SCORE, SINGLE
 from recognition.nets import backbones
 from recognition.nets.layers import EMBEDDING, embedding_layer
 
@@ -39,28 +40,38 @@ class Recogniser(nn.Module):
 
     @property
     def branches(self) -> list[str]:
-        """The embeddings that are trained, and whose cosines make up the score."""
+        """The embeddings whose cosines make up the score."""
         if self.level in (SINGLE, ACW, SCORE):
             return list(self.backbones)
         return [RGB, DEPTH, JOINT] if self.level == HYBRID else [JOINT]
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """Every embedding that can be made from the modalities in the batch."""
+    @property
+    def used_backbones(self) -> list[str]:
+        """Signal-level fusion keeps the two networks that it began from only for comparison."""
+        return [JOINT] if self.level == "signal" else list(self.backbones)
+
+    @property
+    def trained_branches(self) -> list[str]:
+        frozen = [name for name, one in self.design.backbones.items() if one.kind == "onnx"]
+        return [name for name in self.branches if name not in frozen]
+
+    def forward(self, batch: Batch, compare: bool = False) -> dict[str, Tensor]:
+        """The embeddings that the batch's modalities allow; to `compare`, unused ones too."""
         is_paired = RGB in batch and DEPTH in batch
         if self.level == "signal" and is_paired:
-            batch = {JOINT: fuse_signals(self.op, batch[RGB], batch[DEPTH])}
+            batch = batch | {JOINT: fuse_signals(self.op, batch[RGB], batch[DEPTH])}
         found = {
             name: network(batch[name].contiguous(memory_format=torch.channels_last))
             for name, network in self.backbones.items()
-            if name in batch
+            if name in batch and (compare or name in self.used_backbones)
         }
         if self.level in ("feature", HYBRID) and is_paired:
             found[JOINT] = self.joint(fuse_features(self.op, found[RGB], found[DEPTH]))
         return found
 
-    def features(self, batch: Batch) -> dict[str, Tensor]:
+    def features(self, batch: Batch, compare: bool = False) -> dict[str, Tensor]:
         """Embeddings for use: the mean of each face's and its mirror image's."""
-        plain, flipped = self(batch), self(mirrored(batch))
+        plain, flipped = self(batch, compare), self(mirrored(batch), compare)
         return {name: (plain[name].float() + flipped[name].float()) / 2 for name in plain}
 
     def weigh(self, features: Mapping[str, Tensor]) -> dict[str, Description]:

@@ -64,4 +64,4 @@ def save(path: Path, data: bytes) -> None:
         path.write_bytes(data)
     except OSError as error:
         raise DepthgenError(f"Cannot write {path}: {error.strerror}.") from error
-    click.echo(f"Wrote {path}")
+    click.echo(f"Wrote {path}", err=True)

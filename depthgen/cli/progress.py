@@ -16,15 +16,18 @@ class _Meter:
         self._verb, self._stack = verb, stack
         self._bar: Any = None
         self._start: tuple[float, int] | None = None
-        self._last_line = -float("inf")
+        self._last_line, self._done = -float("inf"), 0
 
-    def update(self, done: int, total: int) -> None:
+    def update(self, done: int, total: int, note: str = "") -> None:
         now = time.monotonic()
-        self._start = self._start or (now, done)
+        if self._start is None or done < self._done:  # a command may have several stages
+            self._start = now, done
+        self._done = done
         status = f"{done:,} of {total:,} samples"
         if done > self._start[1]:
             rate = (done - self._start[1]) / max(now - self._start[0], 1e-6)
             status += f", {rate:,.0f} a second, {show_seconds((total - done) / rate)} left"
+        status += f", {note}" * bool(note)
         if sys.stderr.isatty() or self._bar:
             self._bar = self._bar or self._open_bar()
             self._bar.update(self._bar.task_ids[0], completed=done, total=total, status=status)
@@ -43,7 +46,7 @@ class _Meter:
 
 
 @contextmanager
-def progress(verb: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of the samples done and their total."""
+def progress(verb: str) -> Iterator[Callable[..., None]]:
+    """Yields a function of the samples done, their total and perhaps a note."""
     with ExitStack() as stack:
         yield _Meter(verb, stack).update

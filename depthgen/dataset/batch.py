@@ -9,6 +9,7 @@ from depthgen.arrays import Int64Array
 from depthgen.codec import jpeg, png
 from depthgen.dataset.sample import DEPTH, FACTS, RGB, to_mm
 from depthgen.depth.frames import Colour, Depth, Frames
+from depthgen.errors import DepthgenError
 
 
 def decode_frames(
@@ -25,6 +26,8 @@ def decode_frames(
     )
     colour = None
     if with_colour:
+        if RGB not in samples[0]:
+            raise DepthgenError("This dataset has no colour. Render one with --outputs depth,rgb.")
         rgb = np.stack([jpeg.decode(sample[RGB]) for sample in samples])
         colour = Colour(rgb, np.array([one["landmarks"] for one in facts], np.float32))
     numbers = np.array([(one["identity"], one["expression"], one["view"]) for one in facts])

@@ -28,3 +28,9 @@ def shards_of_faces(recipe: Recipe, faces: Int64Array) -> Int64Array:
 def order_in_shard(recipe: Recipe, number: int) -> Int64Array:
     """For each place in the tar, `face * views + view`, counting faces as `faces_in_shard` does."""
     return _mixing(recipe).child(number).order(recipe.samples_in_shard(number))
+
+
+def samples_in_order(recipe: Recipe, number: int) -> Int64Array:
+    """(N, 3) identity, expression and view at each place in the tar."""
+    face, view = np.divmod(order_in_shard(recipe, number), recipe.views)
+    return np.column_stack([faces_in_shard(recipe, number)[face], view])

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+from depthgen.arrays import Int64Array
 from depthgen.codec import tar
-from depthgen.dataset import sample
+from depthgen.dataset import layout, sample
+from depthgen.dataset.batch import decode_frames
 from depthgen.dataset.manifest import MANIFEST, MOST_MANIFEST_BYTES, read_manifest
 from depthgen.dataset.sample import Sample
 from depthgen.dataset.shards import read_shard
+from depthgen.depth.frames import Frames
 from depthgen.errors import DamagedShardError
 from depthgen.storage.store import open_store
 
@@ -60,6 +63,16 @@ class Dataset:
             if len(samples) != shard.samples:
                 raise ValueError(f"{len(samples)} samples, not {shard.samples}")
         return samples
+
+    def portraits(self, with_colour: bool) -> Iterator[tuple[Frames, Int64Array]]:
+        """Every person's neutral frontal sample, a shard's at a time, with their identities."""
+        for number in range(self.recipe.shards):
+            faces = layout.faces_in_shard(self.recipe, number)
+            if len(people := faces[faces[:, 1] == 0, 0]):
+                samples = self.undecoded(number)
+                with self.blaming(number):
+                    chosen = [samples[(sample.KEY % (person, 0, 0)).decode()] for person in people]
+                    yield decode_frames(chosen, self.recipe.size, with_colour)[0], people
 
     def check_content(self, number: int) -> None:
         """Decode a whole shard and compare it with the manifest's `content_sha256`."""

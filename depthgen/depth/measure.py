@@ -22,7 +22,17 @@ _SHOT = np.dtype(
     [("size", np.int64)]
     + [
         (name, np.float32)
-        for name in ["focal", "distance", "roll", "flat", "slant", "lateral_px", "disparity_step", "blur", "flying"]
+        for name in [
+            "focal",
+            "distance",
+            "roll",
+            "flat",
+            "slant",
+            "lateral_px",
+            "disparity_step",
+            "blur",
+            "flying",
+        ]
     ],
     align=True,
 )

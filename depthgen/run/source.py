@@ -2,15 +2,22 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Protocol
 
+import numpy as np
+
+from depthgen.arrays import Int64Array
+from depthgen.cores import usable_cores
+from depthgen.dataset.batch import decode_frames
 from depthgen.dataset.manifest import Manifest
 from depthgen.dataset.reader import Dataset, Members, by_key
 from depthgen.dataset.recipe import Recipe
 from depthgen.dataset.recipe_file import is_recipe_file, read_recipe_file
 from depthgen.dataset.sampling import Sampler
 from depthgen.dataset.writer import ShardWriter
+from depthgen.depth.frames import Frames
 from depthgen.faces.info import ModelInfo
 from depthgen.faces.load import load_model
 from depthgen.faces.model import FaceModel
@@ -37,6 +44,10 @@ class Source(Protocol):
 
     def blaming(self, number: int) -> AbstractContextManager[None]: ...
 
+    def portraits(self, with_colour: bool) -> Iterator[tuple[Frames, Int64Array]]:
+        """Every person's neutral frontal sample, a few at a time, with their identities."""
+        ...
+
 
 class OnTheFly:
     """Builds each shard in memory as `depthgen render` would, so the samples are the same."""
@@ -56,12 +67,25 @@ class OnTheFly:
     def blaming(self, number: int) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def portraits(self, with_colour: bool) -> Iterator[tuple[Frames, Int64Array]]:
+        recipe, renderer = self.recipe, CpuRenderer(self._sampler.model.mesh)
+        people = np.arange(recipe.first_id, recipe.first_id + recipe.ids)
+        with closing(ShardWriter(self._sampler, renderer, usable_cores())) as writer:
+            for few in np.split(people, range(512, len(people), 512)):
+                records = writer.records(np.column_stack([few, 0 * few]), 1)
+                samples = by_key(b"".join(record.members for record in records))
+                yield decode_frames(list(samples.values()), recipe.size, with_colour)[0], few
 
-def open_source(data: Location | Recipe, model: FaceModel | Location | None = None) -> Source:
+
+def open_source(
+    data: Location | Recipe | Source, model: FaceModel | Location | None = None
+) -> Source:
     """`data` is a dataset's folder or URL, a `Recipe`, or a recipe or manifest file."""
     manifest: Manifest | None = None
     if isinstance(data, Recipe):
         recipe = data
+    elif not isinstance(data, str | os.PathLike):
+        return data
     elif is_recipe_file(data):
         fields, named, manifest = read_recipe_file(data)
         recipe, model = Recipe.checked(**fields), model or named

@@ -7,7 +7,8 @@ from torch import Tensor
 from depthgen.arrays import Float32Array
 from depthgen.depth.frames import Frames
 from depthgen.depth.prepare import CHANNELS, prepare
-from recognition.design import DEPTH, RGB, Inputs
+from recognition.design import Inputs
+from recognition.names import DEPTH, RGB
 
 Batch = dict[str, Tensor]
 

@@ -9,7 +9,6 @@ from depthgen.dataset.recipe import Recipe
 from depthgen.depth.capture import simulate
 from depthgen.depth.frames import Frames
 from depthgen.depth.settings import Capture, Preparation
-from depthgen.errors import DepthgenError
 from depthgen.faces.model import FaceModel
 from depthgen.portable import Streams
 from depthgen.run.source import Location, Source, open_source
@@ -25,8 +24,6 @@ class Shard:
     def __init__(
         self, source: Source, number: int, capture: Capture, inputs: Inputs, threads: int
     ) -> None:
-        if inputs.rgb and "rgb" not in source.recipe.outputs:
-            raise DepthgenError("This dataset has no colour. Render one with --outputs depth,rgb.")
         self._source, self._number, self._capture = source, number, capture
         self._with_colour = bool(inputs.rgb)
         self._samples: list[Members] = list(source.undecoded(number, threads).values())
@@ -50,7 +47,7 @@ class ShardBatches(EpochBatches):
 
     def __init__(
         self,
-        data: Location | Recipe,
+        data: Location | Recipe | Source,
         batch_size: int = 384,
         sensor: str = "none",
         *,

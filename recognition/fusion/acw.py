@@ -21,6 +21,8 @@ class Schedule:
     logit_scale: float = 16.0
     budget: float = 0.3
     first_lambda: float = 0.1
+    degraded_copies: int = 1
+    seed: int = 0
 
 
 class Confidence(nn.Sequential):

@@ -38,6 +38,7 @@ class Lesson:
     training: Training
     trained_on: list[Provenance]
     job: dict[str, Any]  # any other settings that decide the result
+    first_centres: Callable[[], dict[str, Tensor]] | None = None  # of the classes, by branch
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,9 @@ def train(lesson: Lesson, running: Running) -> Header:
         learner.restore(earlier)
         position = header.position = earlier.header.position
         log.info("Resuming at step %d of %d.", position.step, steps)
+    elif lesson.first_centres:
+        learner.place_centres(lesson.first_centres())
+        learner.objective.train()
 
     def save() -> float:
         if batches.rank == 0:

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from depthgen.depth.settings import Preparation
-from recognition.design import DEPTH, RGB, Backbone, Design, Frozen, Inputs
+from recognition.design import Backbone, Design, Frozen, Inputs
+from recognition.names import DEPTH, RGB
 
 
 class Training(Frozen):
@@ -19,6 +20,7 @@ class Training(Frozen):
     scale: float = 32.0
     margin: float = 0.5
     most_classes: int = Field(default=32768, ge=2, description="In the softmax of one step")
+    centres_from_portraits: bool = Field(default=False, description="For rendered data")
     seed: int = Field(default=0, ge=0, le=2**31)
 
 
@@ -37,7 +39,14 @@ class Preset(NamedTuple):
 
 _ADAM = Training(learning_rate=0.0003, batch_size=384, epochs=2)
 _BRISK = Training(
-    learning_rate=0.004, weight_decay=0.05, anneal=True, batch_size=128, epochs=12, margin=0.3
+    learning_rate=0.005,
+    weight_decay=0.05,
+    anneal=True,
+    batch_size=128,
+    epochs=12,
+    scale=20,
+    margin=0.2,
+    centres_from_portraits=True,
 )
 _SGD = Training(optimiser="sgd", learning_rate=0.001, weight_decay=0.0005, batch_size=64, epochs=20)
 

@@ -14,6 +14,7 @@ from recognition.training.presets import Training
 
 _OPTIMISER, _HEADS = "optimiser.", "heads."
 _WARM_UP, _MARGIN_RAMP = 0.05, 0.3  # shares of the run
+_CENTRE_LENGTH = 8.0
 
 
 class _Objective(nn.Module):
@@ -25,7 +26,7 @@ class _Objective(nn.Module):
         self.heads = nn.ModuleDict(
             {
                 name: ArcFace(classes, training.scale, training.most_classes)
-                for name in network.branches
+                for name in network.trained_branches
             }
         )
 
@@ -39,6 +40,8 @@ class _Objective(nn.Module):
 class Learner:
     def __init__(self, network: Recogniser, classes: int, training: Training) -> None:
         self.training, self.device = training, hardware.device()
+        for name in set(network.backbones) - set(network.used_backbones):
+            network.backbones[name].requires_grad_(False)
         self.objective = _Objective(network, classes, training).train().to(self.device)
         for parameter in self.objective.parameters():
             if parameter.ndim == 4:
@@ -62,6 +65,14 @@ class Learner:
             enabled=hardware.half_precision(self.device) == torch.float16
         )
         torch.backends.cudnn.benchmark = True
+
+    def place_centres(self, centres: dict[str, Tensor]) -> None:
+        """They are long, so that the optimiser's steps turn them slowly."""
+        for name, head in self.objective.heads.items():
+            placed = head.get_parameter("centres").data
+            placed.copy_(_CENTRE_LENGTH * nn.functional.normalize(centres[name]))
+            if distributed.is_initialized():
+                distributed.broadcast(placed, 0)
 
     def learning_rate(self, progress: float) -> float:
         shape = (

@@ -1,0 +1,98 @@
+"""From a record's files to `Frames`, with the checks that catch a wrong unit."""
+
+import numpy as np
+
+from depthgen.arrays import Float32Array
+from depthgen.depth.frames import Colour, Depth, Frames
+from depthgen.errors import DepthgenError
+from recognition.data.detector import Detector
+from recognition.data.nose import find_nose
+from recognition.data.records import RawDepth, Record
+from recognition.design import Inputs
+
+_NOSE_MM = (150, 6000)
+_HEAD_MM = (70, 650)  # the upper end leaves room for hair, a hand and a shoulder
+_UNITS = "check the depth's unit (depth_unit_mm) and the focal length (focal_px)"
+
+
+class Loader:
+    """Remembers each record's nose and landmarks, which are slow to find."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._noses: dict[Record, tuple[float, float]] = {}
+        self._landmarks: dict[Record, Float32Array] = {}
+
+    def load(self, record: Record, inputs: Inputs) -> Frames:
+        try:
+            frames = Frames(
+                self._depth(record, record.depth()) if inputs.depth and record.depth else None,
+                self._colour(record) if inputs.rgb else None,
+            )
+            if not len(frames):
+                raise DepthgenError(
+                    f"it has no {' or '.join(inputs.modalities)}, which the network needs"
+                )
+        except (DepthgenError, OSError) as error:
+            raise DepthgenError(f"{record.where}: {str(error).rstrip('.')}.") from error
+        return frames
+
+    def _colour(self, record: Record) -> Colour | None:
+        if record.colour is None:
+            return None
+        raw = record.colour()
+        if record not in self._landmarks:
+            self._landmarks[record] = (
+                self._detector.landmarks(raw.rgb) if raw.landmarks is None else raw.landmarks
+            )
+        return Colour(raw.rgb[None], self._landmarks[record][None])
+
+    def _depth(self, record: Record, raw: RawDepth) -> Depth:
+        mm = np.asarray(raw.values, np.float32)
+        if not mm.any():
+            raise DepthgenError("its depth has no readings")
+        centre = raw.centre or ((mm.shape[1] - 1) / 2, (mm.shape[0] - 1) / 2)
+        lens = np.array([[raw.focal_px or 1, raw.focal_px or 1, *centre]], np.float32)
+        if raw.focal_px is None:
+            return Depth(mm[None], lens, np.array([[*centre, 1]], np.float32), is_metric=False)
+        near = np.percentile(mm[mm > 0], 5)
+        if not _NOSE_MM[0] <= near <= _NOSE_MM[1]:
+            raise DepthgenError(f"its nearest surface is {near:,.4g} mm away; {_UNITS}")
+        nose = raw.nose or self._noses.get(record) or find_nose(mm, raw.focal_px)
+        if nose is None:
+            raise DepthgenError(
+                f"no nose was found in its depth; give nose_x and nose_y, or {_UNITS}"
+            )
+        self._noses[record] = nose
+        tip = _tip_depth(mm, nose, raw.focal_px)
+        _check_size(mm, nose, tip, raw.focal_px)
+        return Depth(mm[None], lens, np.array([[*nose, tip]], np.float32))
+
+
+def _tip_depth(mm: Float32Array, nose: tuple[float, float], focal_px: float) -> float:
+    """The near side of the readings around the label, which may lie just off the nose."""
+    u, v = map(round, nose)
+    if not (0 <= u < mm.shape[1] and 0 <= v < mm.shape[0]):
+        raise DepthgenError(
+            f"its nose at {nose} is outside its {mm.shape[1]} x {mm.shape[0]} depth"
+        )
+    for reach_mm in 3, 12:
+        reach = max(round(reach_mm * focal_px / np.percentile(mm[mm > 0], 5)), 1)
+        window = mm[max(v - reach, 0) : v + reach + 1, max(u - reach, 0) : u + reach + 1]
+        if np.count_nonzero(window) > 2:
+            return float(np.percentile(window[window > 0], 30, method="nearest"))
+    raise DepthgenError(f"its depth has no reading near the nose at {nose}")
+
+
+def _check_size(mm: Float32Array, nose: tuple[float, float], tip: float, focal_px: float) -> None:
+    import cv2
+
+    # The surface that hangs together with the nose, up to a sixth of the distance behind it.
+    is_near = ((mm > 0.9 * tip) & (mm < tip + min(tip / 6, 120))).astype(np.uint8)
+    parts = cv2.connectedComponents(cv2.dilate(is_near, np.ones((3, 3))))[1]
+    u, v = map(round, nose)
+    own = parts[max(v - 4, 0) : v + 5, max(u - 4, 0) : u + 5].max()
+    level = (parts[max(v - 4, 0) : v + 5] == own).sum(1).max() if own else 0
+    width = level * tip / focal_px
+    if not _HEAD_MM[0] <= width <= _HEAD_MM[1]:
+        raise DepthgenError(f"its head is {width:,.0f} mm wide, {tip:,.0f} mm away; {_UNITS}")

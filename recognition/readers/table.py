@@ -1,0 +1,99 @@
+"""CSV files as people type them and spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from depthgen.errors import DepthgenError
+
+_SEPARATORS = ",;\t|"
+_MOST_BYTES, _MOST_TITLE_ROWS = 500_000_000, 50
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    cells: dict[str, str]
+    separator: str
+
+    def text(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def number(self, column: str) -> float | None:
+        text = self.text(column)
+        if not text:
+            return None
+        if self.separator == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise self.error(
+                f"{column} is {text}, which could be read two ways; write it without a comma"
+            )
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(f"{column} is {text!r}, which is not a number")
+        return value
+
+    def error(self, problem: str) -> DepthgenError:
+        return DepthgenError(f"{self.where}: {problem}.")
+
+
+def _column(cell: str) -> str:
+    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
+
+
+def read_table(path: Path, is_header: Callable[[set[str]], bool], needs: str) -> list[Row]:
+    """The rows under the first one whose column names satisfy `is_header`."""
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise DepthgenError(f"{path} is over {_MOST_BYTES // 10**6} MB, too large for a table.")
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise DepthgenError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise DepthgenError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    lines = io.StringIO(text).readlines()
+    try:
+        for skipped, line in enumerate(lines[:_MOST_TITLE_ROWS]):
+            for separator in _SEPARATORS:
+                columns = [
+                    _column(cell) for cell in next(csv.reader([line], delimiter=separator), [])
+                ]
+                if is_header(set(columns)):
+                    return _rows(path, lines, skipped, separator, columns)
+    except csv.Error as error:
+        raise DepthgenError(f"{path} is not a CSV file ({error}).") from error
+    raise DepthgenError(f"{path} has no header row with {needs}.")
+
+
+def _rows(
+    path: Path, lines: list[str], skipped: int, separator: str, columns: list[str]
+) -> list[Row]:
+    named = list(filter(None, columns))
+    if len(set(named)) < len(named):
+        raise DepthgenError(f"{path} has the column {max(named, key=named.count)} twice.")
+    rows = []
+    reader = csv.reader(lines[skipped + 1 :], delimiter=separator, skipinitialspace=True)
+    for number, written in enumerate(reader, skipped + 2):
+        cells = [cell.strip() for cell in written]
+        row = Row(f"{path}, row {number}", dict(zip(columns, cells, strict=False)), separator)
+        if any(cells[len(columns) :]):
+            raise row.error(
+                "it has more cells than the header; put quotes round any that holds a separator"
+            )
+        if any(cells) and list(map(_column, cells)) != columns:
+            rows.append(row)
+    if not rows:
+        raise DepthgenError(f"{path} has no rows under its header.")
+    return rows
+
+
+def name(text: str) -> str:
+    """One spelling of a name, however its accents and spaces were typed."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
