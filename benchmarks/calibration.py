@@ -12,30 +12,22 @@ from depthgen import FaceModel, Recipe, load_model
 from depthgen.dataset.sampling import Sampler
 from depthgen.faces.model import NOSE
 from depthgen.geometry.cameras import Cameras, orbit
+from depthgen.publish.survey import landmark_distances
 from depthgen.render.cpu import CpuRenderer
 
 PEOPLE = 640
-DISTANCES = {
-    "Outer eye corners": ("left.eye.corner_outer", "right.eye.corner_outer"),
-    "Inner eye corners": ("left.eye.corner_inner", "right.eye.corner_inner"),
-    "Mouth width": ("left.lips.corner", "right.lips.corner"),
-    "Nose tip to inner eye corner": (NOSE, "left.eye.corner_inner"),
-    "Nose tip to mouth corner": (NOSE, "left.lips.corner"),
-    "Nose tip to chin": (NOSE, "center.chin.tip"),
-    "Outer eye corner to chin": ("left.eye.corner_outer", "center.chin.tip"),
-}
 
 
 def measure(model: FaceModel) -> dict[str, tuple[float, float]]:
     """Each measure's mean and standard deviation in mm, over neutral faces."""
     faces = np.stack([np.arange(PEOPLE), np.zeros(PEOPLE, int)], 1)
-    weights = Sampler(Recipe(expr=1), model).weights(faces)
-    points = model.mesh.vertices(weights, np.array(list(model.landmarks.values()), np.int32))
-    at = dict(zip(model.landmarks, points.transpose(1, 0, 2), strict=True))
-    values = {name: np.linalg.norm(at[a] - at[b], axis=1) for name, (a, b) in DISTANCES.items()}
+    sampler = Sampler(Recipe(expr=1), model)
+    weights = sampler.weights(faces)
+    values = landmark_distances(sampler, weights)
+    noses = model.mesh.vertices(weights, np.array([model.landmarks[NOSE]], np.int32))
 
     # Frontal depth at 1 mm a pixel, centred on the nose tip: what a recogniser is given.
-    poses = orbit(at[NOSE][:, None].astype(float), np.zeros((PEOPLE, 1, 3)), np.array(3000.0))
+    poses = orbit(noses.astype(float), np.zeros((PEOPLE, 1, 3)), np.array(3000.0))
     depth = CpuRenderer(model.mesh).render(weights, Cameras(201, (3000, 3000, 100, 100), poses))
     depth = np.where(depth[:, 0] > 0, depth[:, 0] / 10 - 3000, np.nan)
     values["Face width above the nose tip"] = (depth[:, 85] < 80).sum(1)

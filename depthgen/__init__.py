@@ -4,9 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from depthgen.dataset.interop import decode_depth
     from depthgen.dataset.reader import Dataset, open_dataset
     from depthgen.dataset.recipe import Recipe
     from depthgen.dataset.sample import Sample
+    from depthgen.depth.capture import simulate
+    from depthgen.depth.frames import Depth, Frames
+    from depthgen.depth.prepare import prepare
+    from depthgen.depth.settings import Capture, Preparation
     from depthgen.errors import DepthgenError
     from depthgen.faces.load import load_model
     from depthgen.faces.model import FaceModel
@@ -17,6 +22,13 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `depthgen --help` does not wait for numba.
 _HOMES = {
+    "Capture": "depth.settings",
+    "Preparation": "depth.settings",
+    "Depth": "depth.frames",
+    "Frames": "depth.frames",
+    "decode_depth": "dataset.interop",
+    "prepare": "depth.prepare",
+    "simulate": "depth.capture",
     "Dataset": "dataset.reader",
     "DepthgenError": "errors",
     "FaceModel": "faces.model",
@@ -28,15 +40,22 @@ _HOMES = {
     "render_dataset": "run.job",
 }
 __all__ = [
+    "Capture",
     "Dataset",
+    "Depth",
     "DepthgenError",
     "FaceModel",
+    "Frames",
+    "Preparation",
     "Recipe",
     "RunOptions",
     "Sample",
+    "decode_depth",
     "load_model",
     "open_dataset",
+    "prepare",
     "render_dataset",
+    "simulate",
 ]
 
 

@@ -17,7 +17,7 @@ INTERRUPTED = 130
 model_option = click.option(
     "--model",
     metavar="NAME_OR_PATH",
-    help="builtin, a Basel .h5 file or an ICT-FaceKit folder."
+    help="builtin, ict, gnm, a Basel .h5, a GNM .npz, a FLAME .pkl or an ICT-FaceKit folder."
     "  [default: DEPTHGEN_MODEL, else builtin]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

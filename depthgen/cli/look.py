@@ -1,12 +1,12 @@
 """`depthgen info`, `preview` and `mesh`."""
 
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from depthgen.cli.common import json_option, model_option, report, save, table
+from depthgen.depth.sensors import SENSOR_NAMES
 from depthgen.errors import DepthgenError
 from depthgen.storage.store import Store, open_store
 from depthgen.units import show_bytes
@@ -93,16 +93,21 @@ def _model_info(source: str | None) -> tuple[dict[str, Any], str]:
 @click.command()
 @click.argument("dataset")
 @click.option("--out", type=_FILE, default="preview.png", show_default=True, help="A PNG file.")
-def preview(dataset: str, out: Path) -> None:
+@click.option(
+    "--sensor",
+    type=click.Choice(SENSOR_NAMES, case_sensitive=False),
+    help="Show what a network sees through this sensor.",
+)
+def preview(dataset: str, out: Path, sensor: str | None) -> None:
     """Draw a contact sheet: identities, expressions and views."""
-    from depthgen.dataset.preview import contact_sheet
+    from depthgen.dataset.preview import contact_sheet, sensor_sheet, to_png
     from depthgen.dataset.reader import open_dataset
+    from depthgen.depth.settings import Capture
 
     if out.suffix.lower() != ".png":
         raise DepthgenError(f"--out must end in .png, and {out} does not.")
-    picture = BytesIO()
-    contact_sheet(open_dataset(dataset)).save(picture, "PNG")
-    save(out, picture.getvalue())
+    source = open_dataset(dataset)
+    save(out, to_png(sensor_sheet(source, Capture(sensor)) if sensor else contact_sheet(source)))
 
 
 @click.command()
@@ -128,8 +133,9 @@ def mesh(dataset: str, identity: int | None, expression: int, out: Path, model: 
     plan, face_model = read_plan(store), load_model(model)
     plan.check_model(face_model.info, store)
     identity = plan.recipe.first_id if identity is None else identity
-    vertices = Sampler(plan.recipe, face_model).vertices(identity, expression)
-    data = trimesh.Trimesh(vertices, face_model.mesh.triangles, process=False).export(
+    sampler = Sampler(plan.recipe, face_model)
+    vertices = sampler.vertices(identity, expression)
+    data = trimesh.Trimesh(vertices, sampler.model.mesh.triangles, process=False).export(
         file_type=kind
     )
     save(out, data.encode() if isinstance(data, str) else bytes(data))

@@ -40,11 +40,22 @@ def _shard_range(_: click.Context, __: click.Parameter, text: str | None) -> sli
 @click.option(
     "--shard-size", type=int, help="Samples a shard.  [default: 10000, fewer over size 128]"
 )
-@click.option("--outputs", metavar="depth,normal", help="Images in each sample.  [default: depth]")
+@click.option(
+    "--outputs", metavar="LIST", help="Of depth, normal, rgb and coefficients.  [default: depth]"
+)
 @click.option(
     "--jitter/--no-jitter", default=None, help="Vary pose and distance.  [default: jitter]"
 )
+@click.option("--identity-spread", type=float, help="How much people differ.  [default: 1]")
+@click.option("--expression-strength", type=float, help="How far faces move.  [default: 1]")
+@click.option("--max-yaw", type=float, help="Degrees to each side.  [default: 75]")
+@click.option("--max-pitch", type=float, help="Degrees up and down.  [default: 40]")
+@click.option("--face-only/--whole-head", default=None, help="Leave out the scalp, ears and neck.")
+@click.option("--min-distance", type=float, help="RMS mm between any two people.  [default: 0]")
 @model_option
+@click.option(
+    "--recipe", "recipe_file", metavar="FILE", help="A TOML recipe, or a manifest to rebuild."
+)
 @click.option(
     "--out", default="dataset", show_default=True, metavar="PATH_OR_URL", help="Where to."
 )
@@ -65,13 +76,24 @@ def _shard_range(_: click.Context, __: click.Parameter, text: str | None) -> sli
 )
 @click.option("--dry-run", is_flag=True, help="Estimate samples, disk and time; write nothing.")
 @json_option
-def render(model: str | None, out: str, dry_run: bool, as_json: bool, **given: Any) -> None:
+def render(
+    model: str | None, recipe_file: str | None, out: str, dry_run: bool, as_json: bool, **given: Any
+) -> None:
     """Render a dataset. Running it again resumes."""
     start = time.monotonic()
     from depthgen.dataset.recipe import Recipe
+    from depthgen.dataset.recipe_file import read_recipe_file
 
     options = RunOptions(**{name: given.pop(name) for name in RunOptions.__dataclass_fields__})
-    recipe = Recipe.checked(**{name: value for name, value in given.items() if value is not None})
+    fields, named, original = read_recipe_file(recipe_file) if recipe_file else ({}, None, None)
+    recipe = Recipe.checked(
+        **fields | {name: value for name, value in given.items() if value is not None}
+    )
+    model = model or named
+    if original and recipe != original.recipe:
+        click.echo(
+            "The options change the manifest's recipe, so no shard is checked against it.", err=True
+        )
     from depthgen.run import job
     from depthgen.storage.store import open_store
 
@@ -80,7 +102,13 @@ def render(model: str | None, out: str, dry_run: bool, as_json: bool, **given: A
         report(as_json, asdict(estimate), _estimate_text(estimate))
         return
     with progress("Rendering") as update:
-        manifest = job.render_dataset(recipe, out, model, options, update)
+        manifest = job.render_dataset(
+            original if original and recipe == original.recipe else recipe,
+            out,
+            model,
+            options,
+            update,
+        )
     place, seconds = str(open_store(out)), time.monotonic() - start
     facts = {"out": place, "finished": manifest is not None, "samples": recipe.samples}
     facts |= {"shards": recipe.shards, "seconds": round(seconds, 2)}

@@ -32,6 +32,14 @@ class Shard(BaseModel):
     content_sha256: Sha256 = Field(description="Of the keys, labels and decoded lossless pixels")
 
 
+class Tolerance(BaseModel):
+    """How near a rebuild on other hardware comes. The conformance tests hold it."""
+
+    depth_steps: int = 1
+    share_of_covered_pixels: float = 0.999
+    share_of_pixels_differing_in_outline: float = 0.001
+
+
 class Plan(BaseModel):
     """What a dataset will be, fixed by its first run."""
 
@@ -41,6 +49,7 @@ class Plan(BaseModel):
     recipe: Recipe
     model: ModelInfo
     backend: Backend
+    tolerance: Tolerance | None = Field(description="None where a rebuild is exact")
     samples: int
     depth_unit_mm: float = Field(ge=0.1, le=0.1)
     versions: dict[str, str]

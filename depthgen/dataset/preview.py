@@ -1,6 +1,7 @@
 """A contact sheet of what the shards hold."""
 
 from collections import defaultdict
+from io import BytesIO
 from itertools import product
 
 import numpy as np
@@ -8,9 +9,14 @@ from PIL import Image, ImageDraw
 
 from depthgen.arrays import Float32Array, UInt8Array
 from depthgen.dataset import layout
+from depthgen.dataset.batch import decode_frames
 from depthgen.dataset.reader import Dataset
 from depthgen.dataset.sample import KEY, Sample
-from depthgen.depth.normals import normals
+from depthgen.depth.capture import simulate
+from depthgen.depth.normals import normals, to_bytes
+from depthgen.depth.prepare import prepare
+from depthgen.depth.settings import Capture, Preparation
+from depthgen.portable import Streams
 
 COLUMNS = 12
 _TILE, _CAPTION = 128, 20
@@ -79,6 +85,9 @@ def contact_sheet(dataset: Dataset) -> Image.Image:
     rows["Views (depth, near is bright)"] = [coloured(one.depth_mm) for one in chosen["Views"]]
     if stored := [one.normal for one in chosen["Views"] if one.normal is not None]:
         rows["Views (normals)"] = stored
+    for title, row in chosen.items():
+        if stored := [one.rgb for one in row if one.rgb is not None]:
+            rows[f"{title} (colour)"] = stored
     return arrange(rows)
 
 
@@ -93,3 +102,35 @@ def arrange(rows: dict[str, list[UInt8Array]]) -> Image.Image:
             tile = Image.fromarray(picture).resize((_TILE, _TILE), Image.Resampling.LANCZOS)
             sheet.paste(tile, (column * _TILE, row * height + _CAPTION))
     return sheet
+
+
+def to_png(picture: Image.Image) -> bytes:
+    picture.save(file := BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def sensor_sheet(dataset: Dataset, capture: Capture) -> Image.Image:
+    """The first shard's first samples, from the render to what a network is given."""
+    members = list(dataset.undecoded(0).values())[:COLUMNS]
+    clean, numbers = decode_frames(members, dataset.recipe.size, "rgb" in dataset.recipe.outputs)
+    seen = simulate(clean, capture, Streams.seeded(0).child(*numbers.T))
+    assert clean.depth is not None
+    assert seen.depth is not None
+    inputs, sides = (
+        prepare(seen.depth, Preparation()),
+        (2 * seen.depth.intrinsics[:, 2] + 1).astype(int),
+    )
+    rows = {
+        "Rendered": list(map(shaded, clean.depth.mm, clean.depth.intrinsics)),
+        f"Captured by the sensor {capture.sensor}": [
+            shaded(mm[:side, :side], lens)
+            for mm, side, lens in zip(seen.depth.mm, sides, seen.depth.intrinsics, strict=True)
+        ],
+        "The network's input: nearness": [
+            coloured(np.where(x[0] > 0, 200 - 120 * x[0], 0).clip(0)) for x in inputs
+        ],
+        "The network's input: normals": list(
+            to_bytes(inputs[:, 1:] * np.float32([1, -1, -1])[:, None, None])
+        ),
+    }
+    return arrange(rows | ({"Photographed": list(seen.colour.rgb)} if seen.colour else {}))

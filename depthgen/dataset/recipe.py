@@ -7,16 +7,18 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
 from depthgen.errors import DepthgenError
 
-Output = Literal["depth", "normal"]
-OUTPUTS: tuple[Output, ...] = ("depth", "normal")
+Output = Literal["depth", "normal", "rgb", "coefficients"]
+OUTPUTS: tuple[Output, ...] = ("depth", "normal", "rgb", "coefficients")
 
 MOST_IDENTITIES = 100_000_000
+MOST_SPACED_IDENTITIES = 100_000  # each is compared with all before it
 MOST_SHARDS = 1_000_000
 _MOST_SHARD_PIXELS = 4_000_000_000  # about 2 GB; a shard is built in memory
 _USUAL_SHARD_SAMPLES = 10_000
@@ -31,7 +33,7 @@ def _usual_shard_size(fields: dict[str, Any]) -> int:
 class Recipe(BaseModel):
     """With a face model, this fixes every sample and its place in the shards."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     ids: Annotated[int, Field(ge=1, le=MOST_IDENTITIES, description="People")] = 100
     expr: Annotated[int, Field(ge=1, le=1000, description="Expressions each, with neutral")] = 41
@@ -41,9 +43,27 @@ class Recipe(BaseModel):
     first_id: Annotated[int, Field(ge=0, description="The first person's number")] = 0
     outputs: tuple[Output, ...] = ("depth",)
     jitter: Annotated[bool, Field(description="Vary each camera's pose and distance")] = True
+    identity_spread: Annotated[float, Field(gt=0, le=3, description="Times the usual")] = 1.0
+    expression_strength: Annotated[float, Field(ge=0, le=3, description="Times the usual")] = 1.0
+    max_yaw: Annotated[float, Field(ge=0, le=90, description="Degrees, before jitter")] = 75.0
+    max_pitch: Annotated[float, Field(ge=0, le=60, description="Degrees, before jitter")] = 40.0
+    face_only: Annotated[bool, Field(description="Leave out the scalp, ears and neck")] = False
+    min_distance: Annotated[float, Field(ge=0, le=20, description="RMS mm between two people")] = (
+        0.0
+    )
     shard_size: int = Field(
         default_factory=_usual_shard_size, ge=1, description="Samples in a shard, at most"
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_value_as_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("should not be true or false")
+        return value
 
     @field_validator("outputs", mode="before")
     @classmethod
@@ -60,6 +80,10 @@ class Recipe(BaseModel):
     def _within_limits(self) -> Self:
         if self.first_id + self.ids > MOST_IDENTITIES:
             raise ValueError(f"first_id plus ids must not pass {MOST_IDENTITIES:,}")
+        if self.min_distance and self.first_id + self.ids > MOST_SPACED_IDENTITIES:
+            raise ValueError(
+                f"with min_distance, first_id plus ids must not pass {MOST_SPACED_IDENTITIES:,}"
+            )
         if self.shard_size < self.views:
             raise ValueError(
                 f"shard_size {self.shard_size} is under views {self.views}, and a shard holds"
@@ -70,7 +94,7 @@ class Recipe(BaseModel):
                 f"{self.samples:,} samples would take {self.shards:,} shards, and the limit is"
                 f" {MOST_SHARDS:,}. Ask for fewer, or raise shard_size"
             )
-        most = _MOST_SHARD_PIXELS // (max(self.size, 64) ** 2 * len(self.outputs))
+        most = _MOST_SHARD_PIXELS // (max(self.size, 64) ** 2 * self.images)
         if self.samples_in_shard(0) > most:
             raise ValueError(f"at size {self.size}, shard_size and views must not pass {most:,}")
         return self
@@ -82,6 +106,11 @@ class Recipe(BaseModel):
             return cls(**fields)
         except ValidationError as error:
             raise DepthgenError(f"Bad recipe: {explain(error)}.") from None
+
+    @property
+    def images(self) -> int:
+        """In each sample."""
+        return len(set(self.outputs) - {"coefficients"})
 
     @property
     def faces(self) -> int:

@@ -4,14 +4,16 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 
 import numpy as np
 
 from depthgen.arrays import Float32Array, Float64Array, UInt8Array, UInt16Array
-from depthgen.codec import png
+from depthgen.codec import jpeg, png
 from depthgen.render.renderer import STEPS_PER_MM
 
+COEFFICIENTS = "coefficients.npy"
 KEY = b"%08d_%03d_%03d"
 DEPTH, NORMAL, RGB, LABEL, FACTS = "depth.png", "normal.png", "rgb.jpg", "cls", "json"
 
@@ -30,6 +32,9 @@ class Sample:
     nose: Float64Array  # u, v, depth in mm
     depth: UInt16Array  # (H, W) as stored, in steps of 0.1 mm; 0 is nothing
     normal: UInt8Array | None = None  # (H, W, 3) as stored
+    rgb: UInt8Array | None = None  # (H, W, 3)
+    landmarks: Float64Array | None = None  # (5, 2) u, v; with `rgb`
+    coefficients: Float32Array | None = None  # the model's, for identity and then expression
 
     @property
     def depth_mm(self) -> Float32Array:
@@ -47,6 +52,10 @@ def decode(key: str, members: Mapping[str, memoryview], size: int) -> Sample:
     if NORMAL in members:
         images["normal"] = np.empty((size, size, 3), np.uint8)
         png.decode(members[NORMAL], images["normal"])
+    if RGB in members:
+        images |= {"rgb": jpeg.decode(members[RGB]), "landmarks": np.array(facts["landmarks"])}
+    if COEFFICIENTS in members:
+        images["coefficients"] = np.load(BytesIO(members[COEFFICIENTS]))
     numbers = ("identity", "expression", "view", "yaw_deg", "pitch_deg", "roll_deg")
     arrays = ("intrinsics", "world_to_camera", "nose")
     fields = {name: facts[name] for name in numbers}

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from depthgen.arrays import Float32Array, Float64Array, Int64Array
-from depthgen.dataset import views
+from depthgen.dataset import spacing, views
+from depthgen.dataset.lighting import lights
 from depthgen.dataset.recipe import Recipe
 from depthgen.errors import DepthgenError
+from depthgen.faces.complexion import paint
 from depthgen.faces.model import NOSE, FaceModel
 from depthgen.geometry.cameras import Cameras, orbit
 from depthgen.portable import Streams
@@ -26,25 +28,43 @@ class Shots:
     nose: Float64Array  # (N, V, 3) u, v, depth in mm
 
 
-@dataclass(frozen=True, eq=False)
 class Sampler:
-    recipe: Recipe
-    model: FaceModel
-
-    def __post_init__(self) -> None:
+    def __init__(self, recipe: Recipe, model: FaceModel) -> None:
+        self.recipe, self.albedo = recipe, None
+        self.model = model.face_only() if recipe.face_only else model
         if self.recipe.expr > 1 and not self.model.expression.size:
             raise DepthgenError(
                 f"{self.model.info.name} has no expression model, so it cannot give"
                 f" {self.recipe.expr} expressions. Use --expr 1 for neutral faces."
             )
+        if "rgb" in recipe.outputs:
+            model.five_point_vertices()
+            self.albedo = model.read_albedo() if model.read_albedo else paint(model)
+        self._attempts = None
+        if recipe.min_distance:
+            people = recipe.first_id + recipe.ids
+            self._attempts = spacing.attempts(self._signatures, people, recipe.min_distance)
+
+    def coefficients(self, faces: Int64Array) -> Float32Array:
+        """(N, 2) identities and expressions to the model's identity and expression coefficients."""
+        identity, expression = faces.T
+        shape = self._shapes(identity, 0 if self._attempts is None else self._attempts[identity])
+        streams = Streams.seeded(self.recipe.seed).child("expression", identity, expression)
+        moves = self.model.expression.draw(streams, self.recipe.expression_strength)
+        return np.hstack([shape, np.where(expression[:, None] > 0, moves, 0)]).astype(np.float32)
 
     def weights(self, faces: Int64Array) -> Float32Array:
         """(N, 2) identities and expressions to (N, K) weights for the model's mesh."""
-        identity, expression = faces.T
-        root = Streams.seeded(self.recipe.seed)
-        shape = self.model.identity.draw(root.child("identity", identity))
-        moves = self.model.expression.draw(root.child("expression", identity, expression))
-        return np.hstack([shape, np.where(expression[:, None] > 0, moves, 0)]).astype(np.float32)
+        return self.model.weights(self.coefficients(faces))
+
+    def _shapes(self, identity: Int64Array, attempt: Int64Array | int) -> Float64Array:
+        streams = Streams.seeded(self.recipe.seed).child("identity", identity, attempt)
+        return self.model.identity.draw(streams, self.recipe.identity_spread)
+
+    def _signatures(self, identity: Int64Array, attempt: Int64Array) -> Float32Array:
+        neutral = np.zeros((len(identity), self.model.expression.size))
+        coefficients = np.hstack([self._shapes(identity, attempt), neutral]).astype(np.float32)
+        return spacing.signatures(self.model, self.model.weights(coefficients))
 
     def vertices(self, identity: int, expression: int) -> Float32Array:
         """(V, 3) the mesh of one face of the dataset."""
@@ -65,7 +85,9 @@ class Sampler:
         is_jittered = recipe.jitter & (view_numbers > 0)
         wobble = np.where(is_jittered[:, None], 2 * streams.uniform(4) - 1, 0)
         angles = wobble[..., :3] * views.JITTER_DEG
-        angles[..., :2] += views.view_angles(recipe.views)[view_numbers]
+        angles[..., :2] += views.view_angles(recipe.views, (recipe.max_yaw, recipe.max_pitch))[
+            view_numbers
+        ]
 
         # The rig shrinks for a model far smaller than a head, so that it still fills the frame.
         extent = self.model.extent_mm
@@ -77,3 +99,19 @@ class Sampler:
         focal, centre = views.FOCAL_PER_PIXEL * recipe.size, (recipe.size - 1) / 2
         cameras = Cameras(recipe.size, (focal, focal, centre, centre), orbit(aim, angles, distance))
         return Shots(numbers, weights, angles, cameras, cameras.project(nose))
+
+    def landmarks(self, shots: Shots) -> Float64Array:
+        """(N, V, 5, 2) pixels of the eyes, the nose tip and the mouth corners, hidden or not."""
+        pairs = self.model.mesh.vertices(shots.weights, self.model.five_point_vertices().ravel())
+        points = (pairs[:, ::2] + pairs[:, 1::2]).transpose(1, 0, 2)[:, :, None].astype(
+            np.float64
+        ) / 2
+        return np.moveaxis(shots.cameras.project(points)[..., :2], 0, 2)
+
+    def colours(self, shots: Shots) -> tuple[Float32Array, Float32Array]:
+        """Each face's (V, 3) vertex colours, and each of the N * V images' light."""
+        assert self.albedo is not None
+        root, numbers = Streams.seeded(self.recipe.seed), shots.numbers.reshape(-1, 3)
+        weights = self.albedo.prior.draw(root.child("albedo", shots.numbers[:, 0, 0]))
+        colours = np.ascontiguousarray(self.albedo.colours.vertices(weights.astype(np.float32)))
+        return colours, lights(root.child("light", *numbers.T), ~numbers[:, 1:].any(1))

@@ -30,11 +30,11 @@ _FIRST_VIEWS = [
 _STEPS = (0.7548776662466927, 0.5698402909980532)
 
 
-def view_angles(count: int) -> Float64Array:
+def view_angles(count: int, most_deg: tuple[float, float] = _MOST_DEG) -> Float64Array:
     """(count, 2) yaw and pitch in degrees. A view's angles do not depend on the count."""
     later = np.arange(max(count - len(_FIRST_VIEWS), 0))
     yaw, pitch = (((later // 2 + 1) * step + 0.25) % 1 for step in _STEPS)
     mirrored = np.where(later % 2, -yaw, yaw)
     # Pitch narrows towards the sides, where a face-only model would show little but its rim.
     spread = np.stack([mirrored, (2 * pitch - 1) * (1 - 0.5 * yaw * yaw)], 1) * _MOST_DEG
-    return np.concatenate([_FIRST_VIEWS, spread])[:count]
+    return np.concatenate([_FIRST_VIEWS, spread])[:count] * np.divide(most_deg, _MOST_DEG)

@@ -10,7 +10,7 @@ import numpy as np
 from depthgen.arrays import Int64Array
 from depthgen.codec import tar
 from depthgen.dataset import layout, receipts
-from depthgen.dataset.encode import Record, encode
+from depthgen.dataset.encode import Record, render_records
 from depthgen.dataset.manifest import Shard, shard_name
 from depthgen.dataset.receipts import Receipt
 from depthgen.dataset.sampling import Sampler
@@ -67,8 +67,8 @@ class ShardWriter:
             rows = np.arange(start[0], min(start[0] + most_faces, len(faces)))
             views = np.arange(start[1], min(start[1] + most_views, view_count))
             shots = self._sampler.shots(faces[rows], views)
-            depth = self._renderer.render(shots.weights, shots.cameras)
-            return (rows[:, None] * view_count + views).ravel(), encode(recipe, shots, depth)
+            places = (rows[:, None] * view_count + views).ravel()
+            return places, render_records(self._sampler, shots, self._renderer)
 
         by_place: dict[int, Record] = {}
         for places, records in self._pool.map(batch, starts):

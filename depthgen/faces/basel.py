@@ -1,8 +1,8 @@
 """Basel Face Model 2017 and 2019, and other models in their HDF5 layout."""
 
-import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,16 @@ import numpy as np
 from depthgen.arrays import Float32Array
 from depthgen.errors import DepthgenError
 from depthgen.faces.info import ModelInfo
-from depthgen.faces.model import NOSE, FaceModel, Gaussian, check_size, checked_mesh
+from depthgen.faces.model import (
+    NOSE,
+    Albedo,
+    FaceModel,
+    Gaussian,
+    check_size,
+    checked_mesh,
+    hash_file,
+)
+from depthgen.geometry.mesh import LinearMesh
 
 _ROWS_AT_ONCE = 2048
 _MOST_LANDMARK_BYTES = 1_000_000
@@ -24,7 +33,7 @@ def read(path: Path) -> FaceModel:
             raise DepthgenError(
                 "it is an HDF5 file with no shape/model group, so not a Basel face model"
             )
-        sha256 = pool.submit(_hash_file, path)
+        sha256 = pool.submit(hash_file, path)
         cells = _array(file, "shape/representer/cells", (3, None))
         points = _array(file, "shape/representer/points", (3, None))
         count = points.shape[1]
@@ -43,6 +52,7 @@ def read(path: Path) -> FaceModel:
             _read_modes(file, "expression", basis[:, identity.size + 1 :])
         landmarks = {NOSE: int(mean[:, 2].argmax()), **_landmarks(file, points[()].T)}
         mesh = checked_mesh(mean, basis.reshape(count, 3, -1), cells[()].T, landmarks[NOSE])
+        albedo = partial(_read_albedo, path.absolute(), mesh) if "color/model" in file else None
     info = ModelInfo(
         name=path.name,
         sha256=sha256.result(),
@@ -50,12 +60,26 @@ def read(path: Path) -> FaceModel:
         credit="Basel Face Model format, University of Basel",
         redistributable=False,
     )
-    return FaceModel(info, mesh, identity, expression, landmarks)
+    return FaceModel(info, mesh, identity, expression, landmarks, albedo)
 
 
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _read_albedo(path: Path, mesh: LinearMesh) -> Albedo:
+    try:
+        with h5py.File(path, "r") as file:
+            rank, mean = (
+                _rank(file, "color"),
+                _array(file, "color/model/mean", (mesh.mean.size,))[()],
+            )
+            check_size(len(mesh.mean), rank, len(mesh.triangles))
+            _read_modes(file, "color", basis := np.empty((mesh.mean.size, rank), np.float32))
+        if not (np.isfinite(mean).all() and np.isfinite(basis).all()):
+            raise DepthgenError("it holds NaN or infinite values")
+    except (DepthgenError, OSError, ValueError) as error:
+        raise DepthgenError(f"Cannot use the colour model in {path.name}: {error}.") from error
+    colours = LinearMesh(
+        mean.astype(np.float32).reshape(-1, 3), basis.reshape(-1, 3, rank), mesh.triangles
+    )
+    return Albedo(colours, Gaussian(rank))
 
 
 def _array(file: h5py.File, name: str, shape: tuple[int | None, ...]) -> Any:

@@ -64,7 +64,7 @@ class Blendshapes:
     def size(self) -> int:
         return len(self.names)
 
-    def draw(self, streams: Streams) -> Float64Array:
+    def draw(self, streams: Streams, scale: float = 1.0) -> Float64Array:
         muscles, sides = zip(*map(_muscle_and_side, self.names), strict=True)
         patterns = np.array([[full.get(m, 0.0) for m in muscles] for _, full in ACTIONS.values()])
         shares = np.cumsum([share for share, _ in ACTIONS.values()])
@@ -80,4 +80,4 @@ class Blendshapes:
         # A lid can be only so far down: blinking overrides squinting and staring.
         lids = np.array([muscle.startswith("eye") for muscle in muscles])
         closed = np.array([muscle == "eyeBlink" for muscle in muscles], float)
-        return np.minimum(np.where((blinking < _BLINKING_SHARE) & lids, closed, weights), 1)
+        return np.minimum(np.where((blinking < _BLINKING_SHARE) & lids, closed, weights) * scale, 1)

@@ -1,14 +1,19 @@
 """ICT-FaceKit's light model: a folder with one whole mesh for each mode."""
 
 import json
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 
 from depthgen.errors import DepthgenError
 from depthgen.faces import obj
 from depthgen.faces.blendshapes import Blendshapes, is_used
-from depthgen.faces.cache import Arrays, cached
+from depthgen.faces.cache import Arrays, cache_folder, cached
 from depthgen.faces.info import ModelInfo
 from depthgen.faces.model import (
     LANDMARKS_AMONG_68,
@@ -18,7 +23,10 @@ from depthgen.faces.model import (
     checked_mesh,
     hash_geometry,
 )
+from depthgen.storage.local import LocalStore
 
+_COMMIT = "da5f95a607f5e6b37755b38d3385d7f2853732e5"
+_URL = f"https://raw.githubusercontent.com/ICT-VGL/ICT-FaceKit/{_COMMIT}/FaceXModel"
 NEUTRAL = "generic_neutral_mesh.obj"
 INDEX = "vertex_indices.json"
 IDENTITIES = [f"identity{number:03d}" for number in range(100)]
@@ -27,7 +35,8 @@ _MM_PER_CM = 10
 _FIRST_TRANSPARENT_VERTEX = 24591
 
 
-def read(folder: Path) -> FaceModel:
+def read(folder: Path | None = None) -> FaceModel:
+    folder = folder or _download()
     if (folder / "FaceXModel").is_dir():
         folder = folder / "FaceXModel"
     if not (folder / NEUTRAL).is_file():
@@ -52,6 +61,41 @@ def read(folder: Path) -> FaceModel:
         redistributable=True,
     )
     return FaceModel(info, mesh, Gaussian(len(IDENTITIES)), Blendshapes(expressions), landmarks)
+
+
+def _download() -> Path:
+    """Only the files that are used. Each is kept whole, so a broken download resumes."""
+    store = LocalStore(cache_folder() / f"ict-{_COMMIT[:12]}")
+    base = os.environ.get("DEPTHGEN_ICT_URL", _URL).rstrip("/")
+
+    def fetch(name: str) -> None:
+        if not (store.folder / name).exists():
+            with urlopen(f"{base}/{name}", timeout=30) as response:
+                content = response.read()
+            if content.lstrip().startswith(b"<"):
+                raise ValueError(f"{name} came back as a web page")
+            store.replace(name, content)
+
+    try:
+        if not (store.folder / NEUTRAL).exists():
+            logging.getLogger("depthgen").info("Downloading ICT-FaceKit, about 360 MB.")
+            fetch(INDEX)
+            expressions = filter(
+                is_used, json.loads((store.folder / INDEX).read_bytes())["expressions"]
+            )
+            with ThreadPoolExecutor(4) as pool:
+                list(
+                    pool.map(
+                        fetch, [f"{Path(name).name}.obj" for name in (*IDENTITIES, *expressions)]
+                    )
+                )
+            fetch(NEUTRAL)  # last, so that it marks the folder as whole
+    except (OSError, ValueError, LookupError, HTTPException) as error:
+        raise DepthgenError(
+            f"it could not be downloaded ({error}). Get the folder FaceXModel from"
+            f" https://github.com/ICT-VGL/ICT-FaceKit at commit {_COMMIT[:12]}, and give its path"
+        ) from error
+    return store.folder
 
 
 def _convert(sources: list[Path]) -> Arrays:

@@ -9,9 +9,9 @@ from depthgen.faces.model import FaceModel
 
 BUILTIN = "builtin"
 
-# Modules of this package, imported on demand. Each has a function `read`.
-_READER_BY_NAME = {BUILTIN: "makehuman"}
-_READER_BY_SUFFIX = {".h5": "basel", ".hdf5": "basel"}
+# Modules of this package, imported on demand. Each has `read(path)`, or `read()` for a name.
+_READER_BY_NAME = {BUILTIN: "makehuman", "ict": "ict", "gnm": "gnm"}
+_READER_BY_SUFFIX = {".h5": "basel", ".hdf5": "basel", ".npz": "gnm", ".pkl": "flame"}
 _FOLDER_READER = "ict"
 
 
@@ -19,9 +19,9 @@ def load_model(source: str | os.PathLike[str] | None = None) -> FaceModel:
     """The model with this name or path, else `DEPTHGEN_MODEL`, else the built-in head."""
     name = os.fspath(source or os.environ.get("DEPTHGEN_MODEL") or BUILTIN)
     try:
-        if name in _READER_BY_NAME:
-            return _read(_READER_BY_NAME[name])
         path = Path(name).expanduser()
+        if name.lower() == BUILTIN or (name.lower() in _READER_BY_NAME and not path.exists()):
+            return _read(_READER_BY_NAME[name.lower()])
         return _read(_reader_for(path), path)
     except (DepthgenError, OSError, ValueError) as error:
         raise DepthgenError(f"Cannot use {name} as a face model: {_cause(error)}.") from error

@@ -1,13 +1,15 @@
 """The one type behind every face model."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from depthgen.arrays import Float32Array, Float64Array, Int32Array
+from depthgen.arrays import BoolArray, Float32Array, Float64Array, Int32Array
 from depthgen.errors import DepthgenError
 from depthgen.faces.info import ModelInfo
 from depthgen.geometry.mesh import LinearMesh
@@ -18,6 +20,8 @@ MOST_BASIS_VALUES = 1_000_000_000
 
 # Landmarks carry BFM's names. Left and right are the subject's.
 NOSE = "center.nose.tip"
+_FACE_CENTRE_MM, _FACE_RADII_MM = (0, 10, -12), (100, 108, 95)  # from the nose tip
+_SIDES = ("right", "left")
 LANDMARKS_AMONG_68 = {
     NOSE: 30,
     "center.chin.tip": 8,
@@ -36,8 +40,8 @@ class Prior(Protocol):
     @property
     def size(self) -> int: ...
 
-    def draw(self, streams: Streams) -> Float64Array:
-        """(N,) streams to (N, size) weights."""
+    def draw(self, streams: Streams, scale: float = 1.0) -> Float64Array:
+        """(N,) streams to (N, size) weights, which vary `scale` times as much as they usually do."""
         ...
 
 
@@ -48,9 +52,14 @@ class Gaussian:
     size: int
     constant: int = 0
 
-    def draw(self, streams: Streams) -> Float64Array:
+    def draw(self, streams: Streams, scale: float = 1.0) -> Float64Array:
         drawn = streams.normal(self.size - self.constant)
-        return np.hstack([np.ones((len(drawn), self.constant)), drawn])
+        return scale * np.hstack([np.ones((len(drawn), self.constant)), drawn])
+
+
+class Albedo(NamedTuple):
+    colours: LinearMesh  # red, green and blue from 0 to 1, in place of x, y and z
+    prior: Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +71,39 @@ class FaceModel:
     identity: Prior
     expression: Prior
     landmarks: dict[str, int]  # vertex numbers; the nose tip is always there
+    read_albedo: Callable[[], Albedo] | None = None  # if it has colour; read only when needed
+    # For a model that is not linear: from the priors' coefficients to the mesh's weights.
+    expand: Callable[[Float32Array], Float32Array] | None = None
 
     @cached_property
     def extent_mm(self) -> float:
         return float(np.ptp(self.mesh.mean, axis=0).max())
+
+    @cached_property
+    def is_face(self) -> BoolArray:
+        """For each vertex, whether it is on the face proper: not the scalp, the ears or the neck."""
+        nose = self.mesh.mean[self.landmarks[NOSE]]
+        x, y, z = ((self.mesh.mean - nose - _FACE_CENTRE_MM) / _FACE_RADII_MM).T
+        return x * x + y * y + z * z < 1
+
+    def face_only(self) -> "FaceModel":
+        triangles = self.mesh.triangles[self.is_face[self.mesh.triangles].all(1)]
+        return replace(self, mesh=replace(self.mesh, triangles=triangles))
+
+    def weights(self, coefficients: Float32Array) -> Float32Array:
+        """From identity and expression coefficients side by side, to the mesh's weights."""
+        return self.expand(coefficients) if self.expand else coefficients
+
+    def five_point_vertices(self) -> Int32Array:
+        """(5, 2) vertices whose midpoints are the eyes, the nose tip and the mouth corners."""
+        names = [(f"{side}.eye.corner_outer", f"{side}.eye.corner_inner") for side in _SIDES]
+        names += [(name, name) for name in (NOSE, *(f"{side}.lips.corner" for side in _SIDES))]
+        try:
+            return np.array([[self.landmarks[name] for name in pair] for pair in names], np.int32)
+        except KeyError as error:
+            raise DepthgenError(
+                f"{self.info.name} lacks the landmark {error}, which this needs."
+            ) from None
 
 
 def hash_geometry(mesh: LinearMesh) -> str:
@@ -74,6 +112,11 @@ def hash_geometry(mesh: LinearMesh) -> str:
     for array in mesh.mean, mesh.basis, mesh.triangles:
         digest.update(array.data)
     return digest.hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_size(vertices: int, modes: int, triangles: int) -> None:

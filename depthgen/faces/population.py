@@ -64,7 +64,7 @@ class Population:
 
     size: int
 
-    def draw(self, streams: Streams) -> Float64Array:
+    def draw(self, streams: Streams, scale: float = 1.0) -> Float64Array:
         sex, typicality, age = streams.child("sex and age").uniform(3).T
         male = np.where(sex < 0.5, 0.3 * typicality, 1 - 0.3 * typicality)
         old = 0.85 * age * np.sqrt(age)  # MakeHuman's young is 25 and its old is 90
@@ -75,4 +75,4 @@ class Population:
         blend = [a * s * o for a, s, o in product(ancestry, (1 - male, male), (1 - old, old))]
         # An artist's slider stops looking human well before a normal distribution's tails end.
         sliders = np.clip(streams.child("sliders").normal(self.size - len(blend)), -2.5, 2.5)
-        return np.hstack([np.stack(blend, 1), sliders])
+        return np.hstack([scale * np.stack(blend, 1) + (1 - scale) / len(blend), scale * sliders])

@@ -16,6 +16,10 @@ class Cameras:
     intrinsics: tuple[float, float, float, float]  # fx, fy, cx, cy
     world_to_camera: Float64Array  # (..., 3, 4)
 
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        return (*self.world_to_camera.shape[:-2], self.size, self.size)
+
     def projections(self) -> Float32Array:
         """(..., 3, 4) matrices that take a world point to (u * z, v * z, z)."""
         fx, fy, cx, cy = self.intrinsics

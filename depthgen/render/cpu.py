@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from depthgen.arrays import Float32Array, UInt16Array
+from depthgen.arrays import Float32Array, UInt16Array, UInt32Array
 from depthgen.geometry.cameras import Cameras
 from depthgen.geometry.mesh import LinearMesh
 from depthgen.render import patches
-from depthgen.render.rasterise import Canvas, develop, draw
+from depthgen.render.rasterise import Canvas, Spots, develop, draw
 from depthgen.simd import LANES, aligned_empty
 
 
@@ -21,21 +21,35 @@ class CpuRenderer:
         self._patches = patches.split(mesh)
 
     def render(self, weights: Float32Array, cameras: Cameras) -> UInt16Array:
-        projections, size = cameras.projections(), cameras.size
-        count, views = projections.shape[:2]
-        groups = self._mesh.vertices_in_lanes(weights, self._patches.vertex_order)
-        images = np.empty((count, views, size * size), np.uint16)
-        canvas = Canvas.blank(size)
-        nearness = canvas.nearness.reshape(-1).view(np.int32)
-        matrices = aligned_empty((views, 3, 4, LANES))
-        for group, first in enumerate(range(0, count, LANES)):
-            chosen = projections[first : first + LANES]
-            matrices[:] = 0  # spare lanes draw nothing
-            matrices[..., : len(chosen)] = np.moveaxis(chosen, 0, -1)
-            for view in range(views):
-                draw(groups[group], self._patches, matrices[view], size, canvas, nearness)
-                develop(canvas.nearness, images[first : first + LANES], view)
-        return images.reshape(count, views, size, size)
+        return self._draw(weights, cameras, None)
+
+    def render_spots(
+        self, weights: Float32Array, cameras: Cameras
+    ) -> tuple[UInt16Array, UInt32Array]:
+        spots = np.empty(cameras.image_shape, np.uint32)
+        return self._draw(weights, cameras, spots), spots
 
     def close(self) -> None:
         """There is nothing to release."""
+
+    def _draw(
+        self, weights: Float32Array, cameras: Cameras, spots_out: UInt32Array | None
+    ) -> UInt16Array:
+        projections, size = cameras.projections(), cameras.size
+        count, views = projections.shape[:2]
+        groups = self._mesh.vertices_in_lanes(weights, self._patches.vertex_order)
+        images, canvas = np.empty((count, views, size * size), np.uint16), Canvas.blank(size)
+        nearness = canvas.nearness.reshape(-1).view(np.int32)
+        spots = None if spots_out is None else Spots.blank(nearness.size)
+        matrices = aligned_empty((views, 3, 4, LANES))
+        for group, first in enumerate(range(0, count, LANES)):
+            lanes, used = slice(first, first + LANES), min(count - first, LANES)
+            matrices[:] = 0  # spare lanes draw nothing
+            matrices[..., :used] = np.moveaxis(projections[lanes], 0, -1)
+            for view in range(views):
+                draw(groups[group], self._patches, matrices[view], size, canvas, nearness, spots)
+                develop(canvas.nearness, images[lanes], view)
+                if spots and spots_out is not None:
+                    drawn = spots.images.reshape(LANES, -1)[:used, : size * size]
+                    spots_out[lanes, view] = drawn.reshape(used, size, size)
+        return images.reshape(cameras.image_shape)

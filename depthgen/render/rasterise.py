@@ -15,7 +15,7 @@ import numpy as np
 from depthgen.arrays import Float32Array, Int32Array, UInt8Array, UInt16Array, UInt32Array
 from depthgen.jit import inlined, kernel
 from depthgen.render.patches import MOST_TRIANGLES, Patches
-from depthgen.render.renderer import MOST_STEPS, NEAR_MM, STEPS_PER_MM
+from depthgen.render.renderer import MOST_STEPS, NEAR_MM, SHARE_BITS, SHARE_STEPS, STEPS_PER_MM
 from depthgen.simd import (
     LANES,
     aligned_empty,
@@ -24,6 +24,7 @@ from depthgen.simd import (
     load,
     maximum,
     minimum,
+    rint,
     splat,
     store,
     store_word,
@@ -41,6 +42,18 @@ _SET_BITS = np.array(
     ],
     np.uint64,
 )
+
+
+class Spots(NamedTuple):
+    """More working memory, for when each pixel's spot on the mesh is wanted too."""
+
+    images: UInt32Array  # laid out as the canvas's nearness is, but flat
+    queued_shares: UInt32Array
+    queued_triangles: UInt32Array
+
+    @classmethod
+    def blank(cls, pixels: int) -> "Spots":
+        return cls(*(np.zeros(count, np.uint32) for count in (pixels, _QUEUED * LANES, _QUEUED)))
 
 
 class Canvas(NamedTuple):
@@ -133,8 +146,17 @@ def _set_up(screen: Float32Array, corners: UInt32Array, size: int) -> Any:
 
 
 @inlined
+def _steps(share: Any) -> Any:
+    return rint(minimum(maximum(share, 0), 1) * SHARE_STEPS)
+
+
+@inlined
 def _keep_nearest(
-    canvas: Canvas, nearness: Int32Array, queued_nearness: Int32Array, count: int
+    canvas: Canvas,
+    nearness: Int32Array,
+    queued_nearness: Int32Array,
+    count: int,
+    spots: Spots | None,
 ) -> None:
     """Empty the queue into the images, with no branch that depends on a lane."""
     hits = 0
@@ -147,6 +169,13 @@ def _keep_nearest(
     for hit in range(hits):
         place = canvas.hit_places[hit]
         pixel = np.uint32(canvas.lane_starts[np.uint8(place % LANES)] + canvas.queued_pixels[place])
+        if spots is not None:
+            spot = (
+                spots.queued_triangles[place // LANES] << 2 * SHARE_BITS
+                | spots.queued_shares[place]
+            )
+            if (queued_nearness[place], spot) > (nearness[pixel], spots.images[pixel]):
+                spots.images[pixel] = spot
         nearness[pixel] = max(nearness[pixel], queued_nearness[place])
 
 
@@ -158,6 +187,7 @@ def draw(
     size: int,
     canvas: Canvas,
     nearness: Int32Array,
+    spots: Spots | None,
 ) -> None:
     """Draw (V, 3, 16) vertices through (3, 4, 16) projections.
 
@@ -187,14 +217,22 @@ def draw(
                 store(canvas.queued_nearness, queued * LANES, value)
                 store(canvas.queued_pixels, queued * LANES, v * size + u)
                 canvas.queued_hits[np.uint32(queued)] = hits
+                if spots is not None:
+                    shares = _steps(share_b * per_area) * (SHARE_STEPS + 1) + _steps(
+                        share_c * per_area
+                    )
+                    store(spots.queued_shares, queued * LANES, shares)
+                    spots.queued_triangles[queued] = patches.triangle_order[
+                        canvas.candidates[candidate]
+                    ]
                 queued += 1
                 if queued == _QUEUED:
-                    _keep_nearest(canvas, nearness, queued_nearness, _QUEUED)
+                    _keep_nearest(canvas, nearness, queued_nearness, _QUEUED, spots)
                     queued = 0
                 row_done = u + 1 > right
                 u, v = where(row_done, left, u + 1), where(row_done, v + 1, v)
                 live &= v <= bottom
-    _keep_nearest(canvas, nearness, queued_nearness, queued)
+    _keep_nearest(canvas, nearness, queued_nearness, queued, spots)
 
 
 @kernel

@@ -2,12 +2,14 @@
 
 from typing import Protocol
 
-from depthgen.arrays import Float32Array, UInt16Array
+from depthgen.arrays import Float32Array, UInt16Array, UInt32Array
 from depthgen.geometry.cameras import Cameras
 
 STEPS_PER_MM = 10
 NEAR_MM = 1.0
 MOST_STEPS = 65535
+SHARE_BITS = 5
+SHARE_STEPS = 2**SHARE_BITS - 1
 
 
 class Renderer(Protocol):
@@ -21,6 +23,16 @@ class Renderer(Protocol):
 
         Depth is z at the pixel centre, and 0 where there is nothing within 6.5 m. Back faces are
         not drawn, nor is a triangle with a corner nearer than 1 mm.
+        """
+        ...
+
+    def render_spots(
+        self, weights: Float32Array, cameras: Cameras
+    ) -> tuple[UInt16Array, UInt32Array]:
+        """The same depth, and the spot on the mesh that each covered pixel shows.
+
+        A spot is `triangle << 10 | b << 5 | c`, where b and c are the shares of the triangle's
+        second and third corners, in 31sts.
         """
         ...
 

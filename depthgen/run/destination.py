@@ -1,5 +1,6 @@
 """A dataset's folder from its first run to its manifest. Any number of runs may share it."""
 
+from dataclasses import replace
 from importlib.metadata import version
 
 from depthgen import __version__
@@ -10,6 +11,7 @@ from depthgen.dataset.manifest import (
     PLAN,
     Manifest,
     Plan,
+    Tolerance,
     find_plan,
     read_plan,
     shard_name,
@@ -70,6 +72,7 @@ def claim(store: Store, sampler: Sampler, backend: str) -> None:
             "recipe": sampler.recipe,
             "model": sampler.model.info,
             "backend": backend,
+            "tolerance": None if backend == "cpu" else Tolerance(),
             "samples": sampler.recipe.samples,
             "depth_unit_mm": 1 / STEPS_PER_MM,
             "versions": {"depthgen": __version__, **libraries},
@@ -95,8 +98,14 @@ def missing_shards(store: Store, numbers: range) -> list[Order]:
 
 
 def repair_orders(manifest: Manifest, numbers: list[int]) -> list[Order]:
-    exact = manifest.backend == "cpu"  # another GPU may round a few pixels differently
-    return [Order(n, True, manifest.shards[n].content_sha256 if exact else None) for n in numbers]
+    return held_to(manifest, [Order(number, overwrite=True) for number in numbers])
+
+
+def held_to(manifest: Manifest | None, orders: list[Order]) -> list[Order]:
+    """The orders, each bound to the manifest's content hash, unless it allows a tolerance."""
+    if manifest is None or manifest.tolerance:
+        return orders
+    return [replace(o, content_sha256=manifest.shards[o.number].content_sha256) for o in orders]
 
 
 def finish(store: Store, written: dict[int, Receipt]) -> Manifest | None:

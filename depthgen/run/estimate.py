@@ -8,7 +8,7 @@ import numpy as np
 
 from depthgen.codec import tar
 from depthgen.dataset import layout
-from depthgen.dataset.encode import encode
+from depthgen.dataset.encode import render_records
 from depthgen.dataset.sampling import Sampler
 from depthgen.dataset.writer import ShardWriter, batch_shape
 from depthgen.render.backends import Choice, open_renderer
@@ -35,15 +35,15 @@ class Estimate:
 def most_bytes_per_sample(sampler: Sampler) -> int:
     """More than any sample takes: its pixels with no compression, and the tar's headers."""
     recipe = sampler.recipe
-    return len(recipe.outputs) * (4 * recipe.size**2 + 2 * tar.BLOCK) + 4 * tar.BLOCK
+    return len(recipe.outputs) * (4 * recipe.size**2 + 8 * tar.BLOCK)
 
 
 def bytes_per_sample(sampler: Sampler) -> float:
     recipe = sampler.recipe
     faces = layout.faces_in_shard(recipe, 0)[: 16 if recipe.size <= 512 else 1]
     shots = sampler.shots(faces, np.arange(min(recipe.views, 12)))
-    depth = CpuRenderer(sampler.model.mesh).render(shots.weights, shots.cameras)
-    return float(np.mean([len(record.members) for record in encode(recipe, shots, depth)]))
+    records = render_records(sampler, shots, CpuRenderer(sampler.model.mesh))
+    return float(np.mean([len(record.members) for record in records]))
 
 
 def images_per_second(sampler: Sampler, choice: Choice, cores: int) -> float:

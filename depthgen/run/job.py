@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 
 from depthgen.cores import usable_cores
 from depthgen.dataset.manifest import Manifest, Plan, find_plan, read_manifest
@@ -30,14 +31,20 @@ Progress = Callable[[int, int], None]  # samples done, of how many
 
 
 def render_dataset(
-    recipe: Recipe,
+    recipe: Recipe | Manifest,
     out: Location = "dataset",
     model: FaceModel | Location | None = None,
     options: RunOptions | None = None,
     progress: Progress | None = None,
 ) -> Manifest | None:
-    """Render or resume a dataset. Returns None only if `options.shards` leaves some undone."""
+    """Render or resume a dataset. Returns None only if `options.shards` leaves some undone.
+
+    Given a manifest, it rebuilds that dataset and checks each shard against it.
+    """
+    original, recipe = (recipe, recipe.recipe) if isinstance(recipe, Manifest) else (None, recipe)
     options, job = options or RunOptions(), _job(recipe, out, model)
+    if original:
+        options = _options_to_rebuild(original, job, options)
     store, numbers = job.store, options.shard_numbers(recipe.shards)
     plan = destination.existing_plan(store, job.sampler, options.backend)
     orders = _orders(store, plan, numbers)
@@ -55,11 +62,35 @@ def render_dataset(
                 log.info(
                     "Resuming: %d of %d shards are done.", len(numbers) - len(orders), len(numbers)
                 )
-            written = _run(crew, job, orders, progress)
+            written = _run(crew, job, destination.held_to(original, orders), progress)
     manifest = destination.finish(store, written)
     if manifest is None and options.shards is None:
         raise DepthgenError(f"Some shards have vanished from {store}. Repeat the command.")
+    if manifest and original and not original.tolerance:
+        for shard, wanted in zip(manifest.shards, original.shards, strict=True):
+            if shard.content_sha256 != wanted.content_sha256:
+                raise DepthgenError(
+                    f"{store}/{shard.name} has other pixels than the manifest records."
+                )
+        log.info("Every shard has the content that the manifest records.")
     return manifest
+
+
+def _options_to_rebuild(original: Manifest, job: Job, options: RunOptions) -> RunOptions:
+    original.check_model(job.sampler.model.info, "The manifest's dataset")
+    if original.tolerance:
+        log.info(
+            "The manifest is from a GPU, so its hashes cannot be checked. Expect %.1f%% of covered"
+            " pixels within %d depth step of it.",
+            100 * original.tolerance.share_of_covered_pixels,
+            original.tolerance.depth_steps,
+        )
+        return options
+    if options.backend == "egl":
+        raise DepthgenError(
+            "Only the cpu back end rebuilds this manifest exactly; leave out --backend."
+        )
+    return replace(options, backend="cpu")
 
 
 def repair(

@@ -44,7 +44,7 @@ class Rendered:
                 for number in range(recipe.shards)
             ]
         ).T
-        yaw, pitch = np.radians(view_angles(recipe.views)).T
+        yaw, pitch = np.radians(view_angles(recipe.views, (recipe.max_yaw, recipe.max_pitch))).T
         pose = np.digitize(np.degrees(np.arccos(np.cos(yaw) * np.cos(pitch))), (1e-3, 35, 60))
         is_gallery = (expression == 0) & (view == 0)
         subset = (expression > 0) + 2 * (view > 0).astype(np.int8)

@@ -8,12 +8,13 @@ import pytest
 import trimesh
 from scipy import ndimage
 
-from benchmarks.calibration import DISTANCES, measure
+from benchmarks.calibration import measure
 from depthgen import DepthgenError, Recipe, load_model
 from depthgen.dataset.sampling import Sampler
 from depthgen.faces.cache import cached
 from depthgen.faces.subdivision import Subdivision
 from depthgen.portable import Streams
+from depthgen.publish.survey import DISTANCES
 from depthgen.render.cpu import CpuRenderer
 
 MANY = Streams.seeded(0).child(np.arange(4000))

@@ -11,7 +11,7 @@ from depthgen.errors import BackendError
 from depthgen.geometry.mesh import LinearMesh
 from depthgen.render.egl.context import GL, Context
 from depthgen.render.egl.devices import Device
-from depthgen.render.renderer import MOST_STEPS, NEAR_MM, STEPS_PER_MM
+from depthgen.render.renderer import MOST_STEPS, NEAR_MM, SHARE_BITS, SHARE_STEPS, STEPS_PER_MM
 
 _GROUP = 128  # invocations in a work group
 _MESHES = 16  # made by one invocation
@@ -22,6 +22,8 @@ _BAND_PIXELS = 32768
 _CONSTANTS = {
     "GROUP": _GROUP,
     "MESHES": _MESHES,
+    "SHARE_BITS": SHARE_BITS,
+    "SHARE_STEPS": float(SHARE_STEPS),
     "NEAR_MM": NEAR_MM,
     "STEPS_PER_MM": float(STEPS_PER_MM),
     "MOST_STEPS": float(MOST_STEPS),
@@ -29,8 +31,9 @@ _CONSTANTS = {
 _MAPPED = GL.GL_MAP_READ_BIT | GL.GL_MAP_PERSISTENT_BIT | GL.GL_MAP_COHERENT_BIT
 
 
-def _compile(name: str) -> Any:
-    defines = "".join(f"#define {key} {value}\n" for key, value in _CONSTANTS.items())
+def _compile(name: str, find_spots: bool = False) -> Any:
+    constants = _CONSTANTS | {"FIND_SPOTS": int(find_spots)}
+    defines = "".join(f"#define {key} {value}\n" for key, value in constants.items())
     source = (files(__package__) / f"{name}.glsl").read_text()
     shader, program = GL.glCreateShader(GL.GL_COMPUTE_SHADER), GL.glCreateProgram()
     GL.glShaderSource(shader, f"#version 450\n{defines}{source}")
@@ -76,6 +79,7 @@ class Slot:
         self.weights = Buffer(GL.GL_DYNAMIC_STORAGE_BIT)
         self.projections = Buffer(GL.GL_DYNAMIC_STORAGE_BIT)
         self.pixels = Buffer(_MAPPED | GL.GL_CLIENT_STORAGE_BIT)
+        self.spots = Buffer(_MAPPED | GL.GL_CLIENT_STORAGE_BIT)
         self.fence: Any = None
 
 
@@ -97,6 +101,7 @@ class Pipeline:
     def __init__(self, mesh: LinearMesh, device: Device) -> None:
         self.context = Context(device)
         self._blend, self._draw, self._develop = map(_compile, ("blend", "draw", "develop"))
+        self._sign, self._spots = _compile("draw", find_spots=True), Buffer()
         self._triangle_count, self._modes = len(mesh.triangles), mesh.basis.shape[2]
         self._triangles = Buffer(GL.GL_DYNAMIC_STORAGE_BIT).upload(mesh.triangles)
         self._vertices, self._nearness, self._depth = Buffer(), Buffer(), Buffer()
@@ -117,7 +122,12 @@ class Pipeline:
         return min(max(images // views, 1), meshes), min(images, views)
 
     def start(
-        self, slot: Slot, weights: Float32Array, projections: Float32Array, size: int
+        self,
+        slot: Slot,
+        weights: Float32Array,
+        projections: Float32Array,
+        size: int,
+        with_spots: bool,
     ) -> None:
         """Queue (N, K) weights and (N, views, 3, 4) projections on the card, without waiting."""
         count, views = projections.shape[:2]
@@ -138,8 +148,11 @@ class Pipeline:
         band = _BAND_PIXELS // size
         buffers = {0: self._triangles, 1: slot.projections, 2: vertices, 3: nearness}
         grid = (_whole(self._triangle_count, _GROUP), count * views, _whole(size, band))
-        _dispatch(self._draw, buffers, (size, views, self._coordinates, band), *grid)
-        GL.glMemoryBarrier(GL.GL_SHADER_STORAGE_BARRIER_BIT)
+        if with_spots:
+            buffers[4] = self._spots.reserve(8 * pairs)
+        for program in (self._draw, self._sign)[: 1 + with_spots]:
+            _dispatch(program, buffers, (size, views, self._coordinates, band), *grid)
+            GL.glMemoryBarrier(GL.GL_SHADER_STORAGE_BARRIER_BIT)
 
         across = min(_whole(pairs, _GROUP), 1024)
         buffers = {0: depth, 3: nearness}
@@ -149,6 +162,14 @@ class Pipeline:
         GL.glCopyNamedBufferSubData(
             depth.name, slot.pixels.reserve(4 * pairs).name, 0, 0, 4 * pairs
         )
+        if with_spots:
+            GL.glCopyNamedBufferSubData(
+                self._spots.name, slot.spots.reserve(8 * pairs).name, 0, 0, 8 * pairs
+            )
+            zero = np.zeros(1, np.uint32)
+            GL.glClearNamedBufferData(
+                self._spots.name, GL.GL_R32UI, GL.GL_RED_INTEGER, GL.GL_UNSIGNED_INT, zero
+            )
         slot.fence = GL.glFenceSync(GL.GL_SYNC_GPU_COMMANDS_COMPLETE, 0)
         GL.glFlush()
 

@@ -4,10 +4,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 
-from depthgen.arrays import Float32Array, UInt16Array
+from depthgen.arrays import Float32Array, UInt16Array, UInt32Array
 from depthgen.errors import BackendError
 from depthgen.geometry.cameras import Cameras
 from depthgen.geometry.mesh import LinearMesh
@@ -37,28 +38,43 @@ class EglRenderer:
             self._free.put(Slot())
 
     def render(self, weights: Float32Array, cameras: Cameras) -> UInt16Array:
-        projections, size = cameras.projections(), cameras.size
-        count, views = projections.shape[:2]
-        images = np.empty((count, views, size, size), np.uint16)
-        most_meshes, most_views = self._pipeline.capacity(size, views)
-        for mesh, view in product(range(0, count, most_meshes), range(0, views, most_views)):
-            part = slice(mesh, mesh + most_meshes), slice(view, view + most_views)
-            self._fill(images[part], weights[part[0]], projections[part])
-        return images
+        self._draw(weights, cameras, [depth := np.empty(cameras.image_shape, np.uint16)])
+        return depth
+
+    def render_spots(
+        self, weights: Float32Array, cameras: Cameras
+    ) -> tuple[UInt16Array, UInt32Array]:
+        depth, spots = (
+            np.empty(cameras.image_shape, np.uint16),
+            np.empty(cameras.image_shape, np.uint32),
+        )
+        self._draw(weights, cameras, [depth, spots])
+        return depth, spots
 
     def close(self) -> None:
         self._thread.submit(self._pipeline.context.close).result()
         self._thread.shutdown()
 
-    def _fill(self, images: UInt16Array, weights: Float32Array, projections: Float32Array) -> None:
-        slot, on_thread = self._free.get(), self._thread.submit
+    def _draw(self, weights: Float32Array, cameras: Cameras, outputs: list[Any]) -> None:
+        projections = cameras.projections()
+        count, views = projections.shape[:2]
+        most_meshes, most_views = self._pipeline.capacity(cameras.size, views)
+        for mesh, view in product(range(0, count, most_meshes), range(0, views, most_views)):
+            part = slice(mesh, mesh + most_meshes), slice(view, view + most_views)
+            self._fill([images[part] for images in outputs], weights[part[0]], projections[part])
+
+    def _fill(self, outputs: list[Any], weights: Float32Array, projections: Float32Array) -> None:
+        slot, on_thread, size = self._free.get(), self._thread.submit, outputs[0].shape[-1]
         try:
-            on_thread(self._pipeline.start, slot, weights, projections, images.shape[-1]).result()
+            on_thread(
+                self._pipeline.start, slot, weights, projections, size, len(outputs) > 1
+            ).result()
             deadline = time.monotonic() + _PATIENCE_S
             # Short waits, so that other threads can queue their batches in between.
             while not on_thread(self._pipeline.has_arrived, slot, _POLL_NS).result():
                 if time.monotonic() > deadline:
                     raise BackendError(f"{self.device} gave no answer in {_PATIENCE_S} s.")
-            images[:] = slot.pixels.mapped[: images.size].reshape(images.shape)
+            for images, buffer in zip(outputs, (slot.pixels, slot.spots), strict=False):
+                images[:] = buffer.mapped.view(images.dtype)[: images.size].reshape(images.shape)
         finally:
             self._free.put(slot)

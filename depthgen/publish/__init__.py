@@ -1,0 +1,1 @@
+"""Describing a dataset, and putting it where others can get it."""

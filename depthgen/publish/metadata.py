@@ -1,0 +1,139 @@
+"""The files that tell people and tools what a published dataset is."""
+
+import json
+from typing import Any
+
+import yaml
+
+from depthgen.dataset.manifest import Manifest
+from depthgen.publish.templating import fill
+
+_LICENCE_IDS = {"CC0-1.0", "MIT", "Apache-2.0", "CC-BY-4.0"}
+_TERMS = (
+    "arrayShape citeAs column equivalentProperty extract field fileProperty fileObject fileSet format"
+    " includes isArray isLiveDataset jsonPath key md5 parentField path recordSet references regex"
+    " repeated replace samplingRate separator source subField transform containedIn"
+)
+_CONTEXT = {
+    "@language": "en",
+    "@vocab": "https://schema.org/",
+    "sc": "https://schema.org/",
+    "cr": "http://mlcommons.org/croissant/",
+    "rai": "http://mlcommons.org/croissant/RAI/",
+    "dct": "http://purl.org/dc/terms/",
+    "conformsTo": "dct:conformsTo",
+    "data": {"@id": "cr:data", "@type": "@json"},
+    "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
+    "examples": {"@id": "cr:examples", "@type": "@json"},
+    **{term: f"cr:{term}" for term in _TERMS.split()},
+}
+# For each output: its members' suffix, their media type and their Croissant type.
+_MEMBERS = {
+    "depth": ("depth.png", "image/png", "sc:ImageObject"),
+    "normal": ("normal.png", "image/png", "sc:ImageObject"),
+    "rgb": ("rgb.jpg", "image/jpeg", "sc:ImageObject"),
+}
+
+
+def _json(document: Any) -> bytes:
+    return json.dumps(document, indent=1).replace("<", "\\u003c").encode() + b"\n"
+
+
+def card(manifest: Manifest, name: str, with_shards: bool) -> bytes:
+    licence = manifest.model.licence
+    front: dict[str, Any] = {
+        "pretty_name": " ".join(name.split()),
+        "license": licence.lower() if licence in _LICENCE_IDS else "other",
+        "task_categories": ["image-classification"],
+        "tags": ["depth", "faces", "synthetic", "webdataset"],
+    }
+    # Left unsaid, the hub would take the manifest for data.
+    data = [{"config_name": "default", "data_files": [{"split": "train", "path": "*.tar"}]}]
+    front |= {"configs": data} if with_shards else {"viewer": False}
+    header = yaml.safe_dump(front, sort_keys=False, default_style='"', width=10**6)
+    values = {"manifest": manifest, "recipe": manifest.recipe, "model": manifest.model}
+    header = header.replace("<", "\\x3C")
+    return f"---\n{header}---\n\n".encode() + fill(
+        "card.md", name=name, with_shards=with_shards, **values
+    )
+
+
+def wids_index(manifest: Manifest, name: str) -> bytes:
+    shards = [{"url": s.name, "nsamples": s.samples, "filesize": s.bytes} for s in manifest.shards]
+    return _json(
+        {"__kind__": "wids-shard-index-v1", "wids_version": 1, "name": name, "shardlist": shards}
+    )
+
+
+def croissant(manifest: Manifest, name: str) -> bytes:
+    """Croissant 1.1: each tar is a file, and each kind of image a set of files and of records."""
+    tars = [
+        {
+            "@type": "cr:FileObject",
+            "@id": shard.name,
+            "name": shard.name,
+            "contentUrl": shard.name,
+            "contentSize": f"{shard.bytes} B",
+            "encodingFormat": "application/x-tar",
+            "sha256": shard.sha256,
+        }
+        for shard in manifest.shards
+    ]
+    kinds = [kind for kind in manifest.recipe.outputs if kind in _MEMBERS]
+    sets = [
+        {
+            "@type": "cr:FileSet",
+            "@id": f"{kind}-files",
+            "name": f"{kind}-files",
+            "containedIn": [{"@id": shard.name} for shard in manifest.shards],
+            "encodingFormat": _MEMBERS[kind][1],
+            "includes": f"*.{_MEMBERS[kind][0]}",
+        }
+        for kind in kinds
+    ]
+    licence = manifest.model.licence
+    return _json(
+        {
+            "@context": _CONTEXT,
+            "@type": "sc:Dataset",
+            "conformsTo": "http://mlcommons.org/croissant/1.1",
+            "name": name,
+            "description": f"{manifest.samples:,} synthetic depth images of faces, rendered by depthgen."
+            f" Depth is in steps of {manifest.depth_unit_mm} mm. Model: {manifest.model.credit}.",
+            "license": f"https://spdx.org/licenses/{licence}.html"
+            if licence in _LICENCE_IDS
+            else licence,
+            "version": "1.0.0",
+            "distribution": tars + sets,
+            "recordSet": list(map(_record_set, kinds)),
+        }
+    )
+
+
+def _record_set(kind: str) -> dict[str, Any]:
+    def field(name: str, data_type: str, part: str, regex: str | None = None) -> dict[str, Any]:
+        source = {"fileSet": {"@id": f"{kind}-files"}, "extract": {"fileProperty": part}}
+        source |= {"transform": {"regex": regex}} if regex else {}
+        return {
+            "@type": "cr:Field",
+            "@id": f"{kind}/{name}",
+            "name": name,
+            "dataType": data_type,
+            "source": source,
+        }
+
+    patterns = {
+        "identity": r"(\d+)_\d+_\d+",
+        "expression": r"\d+_(\d+)_\d+",
+        "view": r"\d+_\d+_(\d+)",
+    }
+    fields = [
+        field(name, "sc:Integer", "filename", rf"^{pattern}\..*$")
+        for name, pattern in patterns.items()
+    ]
+    return {
+        "@type": "cr:RecordSet",
+        "@id": kind,
+        "name": kind,
+        "field": [*fields, field("image", _MEMBERS[kind][2], "content")],
+    }
