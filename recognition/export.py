@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -56,7 +57,7 @@ def to_onnx(network: Recogniser) -> tuple[bytes, bytes | None]:
             verbose=False,
         )
     assert program is not None
-    model = program.model_proto
+    model: Any = program.model_proto
     # The exporter notes each node's stack trace, which holds this machine's paths.
     for holder in (
         model,

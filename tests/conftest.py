@@ -22,6 +22,10 @@ os.environ.update(
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     HF_HUB_OFFLINE="1",
+    HF_ENDPOINT="http://127.0.0.1:9",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    DEPTHGEN_ICT_URL="http://127.0.0.1:9",
+    GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0",
     PYOPENGL_PLATFORM="egl",
     CUDA_VISIBLE_DEVICES=os.environ.get("DEPTHGEN_TEST_GPU", ""),
 )

@@ -8,7 +8,6 @@ import struct
 
 import numpy as np
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from depthgen.arrays import UInt8Array, UInt16Array
 from depthgen.jit import inlined, kernel
@@ -63,7 +62,7 @@ def decode(file: bytes | memoryview, out: UInt16Array | UInt8Array) -> None:
     length, inflater = rows.size + len(rows), isal_zlib.decompressobj()
     try:
         filtered = inflater.decompress(file[len(head) + 8 : -len(_TAIL) - 4], length + 1)
-    except IsalError as error:
+    except isal_zlib.error as error:
         raise ValueError(f"damaged PNG ({error})") from error
     if (
         not inflater.eof

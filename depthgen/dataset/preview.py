@@ -21,6 +21,7 @@ from depthgen.portable import Streams
 COLUMNS = 12
 _TILE, _CAPTION = 128, 20
 _BACKGROUND = (24, 26, 31)
+_TOWARDS_VIEWER = np.array([1, -1, -1], np.float32)[:, None, None]  # the usual bluish normal map
 _LIGHT = np.array([-0.35, -0.4, -0.85], np.float32)
 # Colours at these distances behind the nearest point, in mm.
 _RAMP_MM = (0, 25, 60, 110, 190)
@@ -129,8 +130,6 @@ def sensor_sheet(dataset: Dataset, capture: Capture) -> Image.Image:
         "The network's input: nearness": [
             coloured(np.where(x[0] > 0, 200 - 120 * x[0], 0).clip(0)) for x in inputs
         ],
-        "The network's input: normals": list(
-            to_bytes(inputs[:, 1:] * np.float32([1, -1, -1])[:, None, None])
-        ),
+        "The network's input: normals": list(to_bytes(inputs[:, 1:] * _TOWARDS_VIEWER)),
     }
     return arrange(rows | ({"Photographed": list(seen.colour.rgb)} if seen.colour else {}))

@@ -114,4 +114,6 @@ class Sampler:
         root, numbers = Streams.seeded(self.recipe.seed), shots.numbers.reshape(-1, 3)
         weights = self.albedo.prior.draw(root.child("albedo", shots.numbers[:, 0, 0]))
         colours = np.ascontiguousarray(self.albedo.colours.vertices(weights.astype(np.float32)))
-        return colours, lights(root.child("light", *numbers.T), ~numbers[:, 1:].any(1))
+        return colours, lights(
+            root.child("light", *numbers.T), (numbers[:, 1] == 0) & (numbers[:, 2] == 0)
+        )

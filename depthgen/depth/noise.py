@@ -19,22 +19,21 @@ class Fields(NamedTuple):
     white: Float32Array  # standard normal
     grain: Float32Array  # standard normal, alike over about a pixel
     lumps: Float32Array  # standard normal, alike over about three pixels
+    swell: Float32Array  # standard normal, alike over about twelve pixels
     uniform: Float32Array
 
 
-def _blurred(field: Float64Array, rounds: int) -> Float64Array:
-    for axis in (0, 1) * rounds:
-        field = 2 * field + np.roll(field, 1, axis) + np.roll(field, -1, axis)
-    return field / field.std()
+def _blurred(field: Float64Array, sigma_px: float) -> Float64Array:
+    waves = np.square(np.fft.fftfreq(PERIOD))[:, None] + np.square(np.fft.rfftfreq(PERIOD))
+    field = np.fft.irfft2(np.fft.rfft2(field) * np.exp(-2 * (np.pi * sigma_px) ** 2 * waves))
+    return (field - field.mean()) / field.std()
 
 
 @cache
 def fields() -> Fields:
     streams = Streams.seeded(0).child("fields", np.arange(PERIOD))
-    white, fine, coarse = (
-        streams.child(name).normal(PERIOD) for name in ("white", "fine", "coarse")
-    )
-    made = white, _blurred(fine, 1), _blurred(coarse, 8), streams.uniform(PERIOD)
+    normal = [_blurred(streams.child(n).normal(PERIOD), px) for n, px in enumerate((0, 0.7, 2, 8))]
+    made = *normal, streams.uniform(PERIOD)
     return Fields(*(np.hstack([field, field[:, :16]]).astype(np.float32) for field in made))
 
 

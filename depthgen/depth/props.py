@@ -94,4 +94,7 @@ PROPS = {
 }
 WALL_CHANCE, WALL_BEHIND_MM = 0.7, (300, 1500)
 NOSE_ERROR_MM = (3.0, 3.0, 1.5)  # standard deviations, across, up and in depth
+# Smooth changes of a face from one capture to the next, as standard deviations above and below the
+# nose: soft tissue moves in more ways than a model's expressions do, most of all round the mouth.
+SWELL_MM = (0.5, 1.8)
 ROLL_DEG = 4.0

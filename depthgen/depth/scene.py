@@ -10,7 +10,7 @@ from depthgen.arrays import Float32Array, Float64Array, Int64Array, UInt8Array
 from depthgen.depth import grid, noise
 from depthgen.depth.frames import Colour, Depth
 from depthgen.depth.noise import Fields, window
-from depthgen.depth.props import PROPS, WALL_BEHIND_MM, WALL_CHANCE, Prop
+from depthgen.depth.props import PROPS, SWELL_MM, WALL_BEHIND_MM, WALL_CHANCE, Prop
 from depthgen.jit import inlined, kernel
 from depthgen.portable import Streams
 from depthgen.simd import LANES, load, sqrt, store, where
@@ -45,7 +45,17 @@ def dress(
     labels = np.empty((count if colour else 0, height, width), np.float32)
     starts, places = np.searchsorted(blobs["image"], np.arange(count + 1)), noise.places(streams, 2)
     _draw(
-        depth.mm, depth.intrinsics, blobs, starts, walls, noise.fields(), places, work, out, labels
+        depth.mm,
+        depth.intrinsics,
+        depth.nose,
+        blobs,
+        starts,
+        walls,
+        noise.fields(),
+        places,
+        work,
+        out,
+        labels,
     )
     if colour is not None:
         colour = _paint(colour, labels, streams, list(props.values()))
@@ -149,6 +159,7 @@ def _draw_blob(
 def _draw(
     clean: Float32Array,
     intrinsics: Float32Array,
+    noses: Float32Array,
     blobs: Any,
     starts: Int64Array,
     walls: Float64Array,
@@ -162,9 +173,14 @@ def _draw(
     for index in range(len(clean)):
         for v in range(height):
             grid.copy_row(clean[index, v], work[0, v], width)
+            below_nose_mm = (v - noses[index, 1]) * noses[index, 2] / intrinsics[index, 1]
+            swell_mm = SWELL_MM[0] + (SWELL_MM[1] - SWELL_MM[0]) * min(
+                max(below_nose_mm / 30, 0), 1
+            )
             for u in range(0, width, LANES):
                 depth = load(work[0, v], u)
-                store(work[0, v], u, where(depth > 0, depth, _NO_READING))
+                swollen = depth + swell_mm * window(fields.swell, places[index, 0], v, u)
+                store(work[0, v], u, where(depth > 0, swollen, _NO_READING))
                 store(work[1, v], u, depth * 0)
                 store(work[2, v], u, where(depth > 0, 1, 0))
         for blob in range(starts[index], starts[index + 1]):

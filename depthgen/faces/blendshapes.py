@@ -26,9 +26,23 @@ ACTIONS: dict[str, tuple[int, dict[str, float]]] = {
     "sad": (6, {"browInnerUp": 0.85, "mouthFrown": 0.85, "mouthShrugLower": 0.4}),
     "surprise": (9, {"browInnerUp": 0.85, "browOuterUp": 0.85, "eyeWide": 0.7, "jawOpen": 0.5}),
     "disgust": (5, {"noseSneer": 0.8, "mouthUpperUp": 0.5, "browDown": 0.6, "eyeSquint": 0.4}),
-    "open mouth": (11, {"jawOpen": 1.1, "mouthLowerDown": 0.3, "mouthUpperUp": 0.2}),
+    "open mouth": (
+        9,
+        {"jawOpen": 1.1, "jawForward": 0.3, "mouthLowerDown": 0.3, "mouthUpperUp": 0.2},
+    ),
+    "yawn": (6, {"jawOpen": 1.0, "mouthFunnel": 0.55, "mouthRollUpper": 0.2, "eyeSquint": 0.5}),
+    "shout": (
+        6,
+        {
+            "jawOpen": 0.85,
+            "mouthStretch": 0.5,
+            "mouthUpperUp": 0.6,
+            "mouthLowerDown": 0.6,
+            "noseSneer": 0.3,
+        },
+    ),
     "say ah": (7, {"jawOpen": 0.4, "mouthLowerDown": 0.3, "mouthUpperUp": 0.15}),
-    "say oh": (6, {"jawOpen": 0.3, "mouthFunnel": 0.6, "mouthPucker": 0.2}),
+    "say oh": (6, {"jawOpen": 0.5, "mouthFunnel": 0.6, "mouthPucker": 0.4}),
     "say oo": (6, {"mouthPucker": 0.85, "mouthFunnel": 0.2, "jawOpen": 0.06}),
     "say ee": (
         6,
@@ -72,7 +86,7 @@ class Blendshapes:
 
         weights = patterns[np.searchsorted(shares, action[:, 0] * shares[-1])]
         weights *= _WEAKEST + (1 - _WEAKEST) * strength
-        effort = 0.75 + 0.4 * streams.child("muscles").uniform(len(_MUSCLES))
+        effort = 0.55 + 0.7 * streams.child("muscles").uniform(len(_MUSCLES))
         weights *= effort[:, [_MUSCLES.index(muscle) for muscle in muscles]]
         lean = (2 * lean - 1) * np.where(lopsided < _LOPSIDED_SHARE, 0.8, 0.1)
         weights *= 1 - np.maximum(lean * np.array(sides), 0)

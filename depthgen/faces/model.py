@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from depthgen.arrays import BoolArray, Float32Array, Float64Array, Int32Array
 from depthgen.errors import DepthgenError
@@ -129,7 +130,7 @@ def check_size(vertices: int, modes: int, triangles: int) -> None:
 
 
 def checked_mesh(
-    mean: Float32Array, basis: Float32Array, triangles: Int32Array, nose: int
+    mean: NDArray[np.floating], basis: NDArray[np.floating], triangles: Int32Array, nose: int
 ) -> LinearMesh:
     """The mesh of a model file, once it is known to be safe to draw, wound anticlockwise."""
     if triangles.dtype.kind not in "iu":

@@ -113,12 +113,8 @@ def open_data(data: str, given: dict[str, Any], *runs: Path | str | None) -> lis
     places = [Path(run) / SPLIT for run in runs if run and not Path(run).is_file()]
     known = given["split"] or next((place for place in places if place.exists()), None)
     fields = {name: given[name] for name in DataOptions.__dataclass_fields__ if name in given}
-    return open_folds(
-        data,
-        DataOptions(
-            **fields | {"split": known, "keep_split": given.get("out") and given["out"] / SPLIT}
-        ),
-    )
+    fields.update(split=known, keep_split=given.get("out") and given["out"] / SPLIT)
+    return open_folds(data, DataOptions(**fields))
 
 
 def chosen_preset(given: dict[str, Any]) -> "Preset":

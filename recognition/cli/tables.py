@@ -62,5 +62,5 @@ def by_subset(
     for name, facts, way in results:
         subsets = list(facts["subsets"])
         figures = [one["rank1"][way] for one in (*facts["subsets"].values(), facts)]
-        rows.append([name, *figures, *[f"{facts['extraction_ms']:.2f}"] * timed])
+        rows.append([name, *figures, *([f"{facts['extraction_ms']:.2f}"] if timed else [])])
     return markdown([title, *subsets, "Total", *["ms a face"] * timed], rows)

@@ -8,71 +8,77 @@ import numpy as np
 from depthgen.arrays import Float32Array, Int64Array
 from depthgen.faces.load import BUILTIN, load_model
 from depthgen.faces.model import NOSE
+from depthgen.faces.population import ARCHETYPES
 from depthgen.geometry.cameras import Cameras, orbit
 from depthgen.jit import kernel
 from depthgen.render.cpu import CpuRenderer
 from depthgen.render.renderer import STEPS_PER_MM
+from depthgen.simd import LANES, absolute, gather, load, minimum, rint, splat, store, where
 
 _YAWS, _PITCHES = range(-60, 61, 15), range(-36, 37, 12)
 _STEP_MM, _REACH_MM = 6, 66
 _WORST_MM = 7.0  # a worse misfit counts as no worse, so that hair and holes do not decide
 _NOSE_RADIUS_MM = 14
-_CANDIDATES = 400
+_CANDIDATES, _POINTS = 100, 200
+_ROUNDS = (24, 5.0), (8, 2.5), (1, 1.2)  # spots kept, and the step in mm to their neighbours
+_SIDE_HANDICAP_MM = 1.5
 
 
 @cache
-def _templates() -> Float32Array:
-    """(poses, points, 4): x, y and z from the nose tip in the camera's frame, and a weight."""
+def _templates() -> tuple[Float32Array, Float32Array]:
+    """(groups, points, 4, 16) x, y and z from the nose tip with a weight, and each template's handicap."""
     model, distance = load_model(BUILTIN), 3000.0
-    weights = np.zeros((1, model.mesh.basis.shape[2]), np.float32)
-    weights[0, :12] = 1 / 12  # the archetypes in equal parts
-    tip = model.mesh.vertices(weights)[0, model.landmarks[NOSE]].astype(float)
-    angles = np.array([[(yaw, pitch, 0.0) for yaw, pitch in product(_YAWS, _PITCHES)]])
+    weights = np.zeros((3, model.mesh.basis.shape[2]), np.float32)
+    weights[:, : len(ARCHETYPES)] = np.repeat(np.eye(3), 4, 1) / 4  # the three ancestries
+    tips = model.mesh.vertices(weights)[:, [model.landmarks[NOSE]]].astype(float)
+    angles = np.array([[(yaw, pitch, 0.0) for yaw, pitch in product(_YAWS, _PITCHES)]] * len(tips))
     half, focal = _REACH_MM // _STEP_MM, distance / _STEP_MM
     cameras = Cameras(
-        2 * half + 1, (focal, focal, half, half), orbit(tip, angles, np.array(distance))
+        2 * half + 1, (focal, focal, half, half), orbit(tips, angles, np.array(distance))
     )
-    z = CpuRenderer(model.mesh).render(weights, cameras)[0] / STEPS_PER_MM - distance
+    z = np.concatenate(CpuRenderer(model.mesh).render(weights, cameras)) / STEPS_PER_MM - distance
     y, x = np.broadcast_to(_STEP_MM * (np.indices(z.shape[1:])[:, None] - half), (2, *z.shape))
     radius = np.sqrt(x * x + y * y + z * z)
     # The nose itself says most, and the mouth, which moves, says least.
-    weight = np.where(radius < _REACH_MM, 1 / (radius + 10), 0) * np.where(y > 20, 0.3, 1)
-    weight /= weight.sum((1, 2), keepdims=True)
+    weight = np.where(radius < _REACH_MM, 1 / (radius + 20), 0) * np.where(y > 20, 0.3, 1)
     points = np.stack([x, y, z, weight], -1).reshape(len(z), -1, 4)
-    order = np.argsort(-points[..., 3], axis=1, kind="stable")
-    return np.take_along_axis(points, order[..., None], 1).astype(np.float32)
+    order = np.argsort(-points[..., 3], axis=1, kind="stable")[:, :_POINTS]
+    points = np.take_along_axis(points, order[..., None], 1).astype(np.float32)
+    points[..., 3] /= points[..., 3].sum(1, keepdims=True)
+    # Seen from the side a face is mostly cheek, which any rounded edge resembles.
+    handicaps = _SIDE_HANDICAP_MM * np.square(angles[..., :2] / 60).sum(2).ravel()
+    lanes = np.resize(np.arange(len(points)), (-(-len(points) // LANES), LANES))
+    return np.ascontiguousarray(points[lanes].transpose(0, 2, 3, 1)), handicaps[lanes].astype(
+        np.float32
+    )
 
 
 def find_nose(depth_mm: Float32Array, focal_px: float) -> tuple[float, float] | None:
     """The pixel (u, v) that fits best, or None if nothing stands out like a nose."""
     import cv2
 
-    depth_mm = cv2.medianBlur(np.ascontiguousarray(depth_mm, np.float32), 3)
+    depth_mm = np.asarray(cv2.medianBlur(np.ascontiguousarray(depth_mm, np.float32), 3), np.float32)
     prominence = np.zeros(depth_mm.shape, np.float32)
     _prominence(depth_mm, focal_px, prominence)
-    places = np.flatnonzero(prominence > 2)
-    if not len(places):
+    is_peak = (prominence > 2) & (prominence >= cv2.dilate(prominence, np.ones((5, 5))))
+    spots = np.argwhere(is_peak)[np.argsort(-prominence[is_peak], kind="stable")[:_CANDIDATES]]
+    if not len(spots):
         return None
-    # Thinned to a few in each neighbourhood, so that one rough patch of hair cannot take them all.
-    places = places[(prominence >= cv2.dilate(prominence, np.ones((5, 5)))).flat[places]]
-    places = places[np.argsort(-prominence.flat[places], kind="stable")[:_CANDIDATES]]
-    spots = np.stack(np.unravel_index(places, depth_mm.shape), 1)
-    best = spots[np.argsort(_misfits(depth_mm, focal_px, spots), kind="stable")[:8]]
-
-    step = np.maximum(np.rint(2.2 * focal_px / depth_mm[tuple(best.T)]), 1).astype(np.int64)
-    around = np.array(list(product(range(-4, 5), repeat=2)))
-    spots = np.clip(
-        (best[:, None] + step[:, None, None] * around).reshape(-1, 2),
-        0,
-        np.array(depth_mm.shape) - 1,
-    )
+    around = np.array(list(product((-1, 0, 1), repeat=2)))
+    for kept, step_mm in _ROUNDS:
+        best = spots[np.argsort(_misfits(depth_mm, focal_px, spots), kind="stable")[:kept]]
+        step = np.maximum(
+            np.rint(step_mm * focal_px / depth_mm[tuple(best.T)].clip(150)), 1
+        ).astype(int)
+        spots = (best[:, None] + step[:, None, None] * around).reshape(-1, 2)
+        spots = spots.clip(0, np.array(depth_mm.shape) - 1)
     v, u = spots[_misfits(depth_mm, focal_px, spots).argmin()]
     return float(u), float(v)
 
 
 def _misfits(depth_mm: Float32Array, focal_px: float, spots: Int64Array) -> Float32Array:
     out = np.empty(len(spots), np.float32)
-    _fit(depth_mm, focal_px, spots, _templates(), out)
+    _fit(depth_mm, focal_px, spots, *_templates(), np.empty((_POINTS, LANES), np.float32), out)
     return out
 
 
@@ -102,26 +108,42 @@ def _fit(
     focal_px: float,
     spots: Int64Array,
     templates: Float32Array,
+    handicaps: Float32Array,
+    gaps: Float32Array,
     out: Float32Array,
 ) -> None:
+    """Each spot's least misfit, over 16 templates at a time, once the mean gap is taken out."""
     height, width = depth_mm.shape
     for index in range(len(spots)):
         v, u = spots[index, 0], spots[index, 1]
-        tip, best = depth_mm[v, u], _WORST_MM
-        for pose in range(len(templates) if tip >= 150 else 0):
-            misfit = 0.0
-            for point in range(templates.shape[1]):
-                x, y, z, weight = (
-                    templates[pose, point, 0],
-                    templates[pose, point, 1],
-                    templates[pose, point, 2],
-                    templates[pose, point, 3],
+        tip, best = depth_mm[v, u], splat(_WORST_MM)
+        for group in range(len(templates) if tip >= 150 else 0):
+            offset, counted = splat(0), splat(1e-6)
+            for i in range(_POINTS):
+                point = templates[group, i]
+                z = load(point[2], 0) + tip
+                uu, vv = (
+                    rint(load(point[0], 0) * focal_px / z + u),
+                    rint(load(point[1], 0) * focal_px / z + v),
                 )
-                if weight == 0 or misfit >= best:
-                    break
-                scale = focal_px / (tip + z)
-                uu, vv = round(u + x * scale), round(v + y * scale)
-                found = depth_mm[vv, uu] if 0 <= uu < width and 0 <= vv < height else 0
-                misfit += weight * min(abs(found - tip - z), _WORST_MM)
-            best = min(best, misfit)
-        out[index] = best
+                gap = (
+                    gather(
+                        depth_mm,
+                        vv * width + uu,
+                        (uu >= 0) & (uu < width) & (vv >= 0) & (vv < height),
+                    )
+                    - z
+                )
+                weight = where(absolute(gap) < 3 * _WORST_MM, load(point[3], 0), 0)
+                offset, counted = offset + weight * gap, counted + weight
+                store(gaps[i], 0, gap)
+            offset, misfit = offset / counted, load(handicaps, group * LANES)
+            for i in range(_POINTS):
+                misfit = misfit + load(templates[group, i, 3], 0) * minimum(
+                    absolute(load(gaps[i], 0) - offset), _WORST_MM
+                )
+            best = minimum(misfit, best)
+        store(gaps[0], 0, best)
+        out[index] = _WORST_MM
+        for lane in range(LANES):
+            out[index] = min(out[index], gaps[0, lane])

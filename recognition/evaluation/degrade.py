@@ -41,7 +41,7 @@ def _shrink_colour(colour: Colour, scale: float) -> Colour:
         cv2.resize(one, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         for one in colour.rgb
     ]
-    return Colour(np.stack(small), (colour.landmarks + 0.5) * np.float32(scale) - 0.5)
+    return Colour(np.stack(small), ((colour.landmarks + 0.5) * scale - 0.5).astype(np.float32))
 
 
 def _shrink_depth(depth: Depth, scale: float) -> Depth:

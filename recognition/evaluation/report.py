@@ -8,6 +8,7 @@ from recognition import checkpoint, hardware
 from recognition.data.collection import PROBE, Collection, shared_people
 from recognition.evaluation import baselines
 from recognition.evaluation.degrade import Degradation
+from recognition.evaluation.embed import Describer
 from recognition.evaluation.protocol import Outcome, Progress, run_protocol
 
 log = logging.getLogger("depthgen")
@@ -33,14 +34,16 @@ def evaluate(
         )
 
     outcomes = [run_protocol(network, fold, degradation, progress) for fold in folds]
-    facts = outcomes[0].facts() | {"data": "synthetic" if first.is_synthetic else "real"}
+    facts: dict[str, Any] = outcomes[0].facts() | {
+        "data": "synthetic" if first.is_synthetic else "real"
+    }
     facts |= {"overlapping_identities": overlap, "finished": saved.header.is_finished}
     if len(folds) > 1:
         facts["folds"] = [outcome.facts() for outcome in outcomes]
         facts["rank1"] = _mean([outcome.rank1() for outcome in outcomes])
         facts["probes"] = sum(fold["probes"] for fold in facts["folds"])
     if with_baselines:
-        plain = {
+        plain: dict[str, Describer] = {
             "raw_pixels": baselines.RawPixels(network.design),
             "untrained": baselines.untrained(network.design),
         }

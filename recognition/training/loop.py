@@ -24,6 +24,7 @@ from recognition.training.step import Learner
 
 log = logging.getLogger("depthgen")
 
+SAVE_EVERY_S = 60.0
 _LOG_EVERY = 20
 _MOST_LOADERS = 12
 
@@ -47,7 +48,6 @@ class Running:
 
     out: Path
     workers: int | None = None  # loader processes
-    save_every_s: float = 60.0
     progress: Callable[[int, int, str], None] = lambda done, total, note: None
 
 
@@ -123,7 +123,7 @@ def train(lesson: Lesson, running: Running) -> Header:
             board.add(
                 position, training.batch_size, loss, accuracy, learner.learning_rate(progress)
             )
-            if time.monotonic() > saved_at + running.save_every_s or header.is_finished:
+            if time.monotonic() > saved_at + SAVE_EVERY_S or header.is_finished:
                 saved_at = save()
             try:
                 stop_if_asked()

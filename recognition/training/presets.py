@@ -54,7 +54,7 @@ PRESETS = {
     "quick": Preset(
         Backbone(kind="led3d", channels=4, size=48, width=0.5),
         Backbone(kind="mobilefacenet", channels=3, size=48, width=0.5),
-        _BRISK.model_copy(update={"most_samples": 1_000_000, "most_classes": 4096}),
+        _BRISK.model_copy(update={"most_samples": 1_200_000, "most_classes": 4096}),
         _BRISK.model_copy(update={"learning_rate": 0.0005, "epochs": 20, "most_samples": 100_000}),
     ),
     "paper": Preset(

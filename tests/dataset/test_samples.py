@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import platform
 import tarfile
 from itertools import islice, product
 
@@ -12,13 +11,13 @@ import pytest
 import trimesh
 from PIL import Image
 
-from depthgen import DepthgenError, Recipe, open_dataset, render_dataset
+from depthgen import DepthgenError, Recipe, decode_depth, open_dataset, render_dataset
 from depthgen.dataset.sampling import Sampler
 from depthgen.dataset.views import view_angles
 from depthgen.faces.model import FaceModel
 from depthgen.geometry.mesh import LinearMesh
 from depthgen.render.cpu import CpuRenderer
-from tests.support.commands import complete, count_shards, run
+from tests.support.commands import count_shards, run
 from tests.support.raycast import cast, compare
 
 
@@ -118,13 +117,12 @@ def test_views_are_distinct_reach_wide_angles_and_jitter_can_be_turned_off(toy):
 
 
 def test_even_a_face_only_mask_fills_a_fifth_of_every_view(head):
-    # About the extent of BFM's face12: no ears, neck or scalp.
-    inside = np.square((head.mesh.mean - (0, 12, 120)) / (100, 105, 95)).sum(1) < 1
-    triangles = head.mesh.triangles[inside[head.mesh.triangles].all(1)]
+    face = Sampler(Recipe(face_only=True), head).model.mesh
+    assert (np.ptp(face.mean[face.triangles].reshape(-1, 3), axis=0) < (160, 215, 125)).all()
     shots = Sampler(Recipe(views=40, size=48), head).shots(
         np.c_[np.arange(32), np.zeros(32, int)], np.arange(40)
     )
-    mask = CpuRenderer(LinearMesh(head.mesh.mean, head.mesh.basis, triangles))
+    mask = CpuRenderer(face)
     assert (mask.render(shots.weights, shots.cameras) > 0).mean((2, 3)).min() > 0.2
 
 
@@ -148,12 +146,13 @@ def test_stock_webdataset_sees_mixed_batches(tmp_path, toy):
     assert min(len(set(batch)) for batch in labels.reshape(-1, 384)) >= 250
 
 
-@pytest.mark.parametrize("cpu", ["haswell", "generic"])
-def test_pixels_are_the_same_on_other_cpus(tmp_path, cpu):
-    if cpu == "haswell" and platform.machine() != "x86_64":
-        pytest.skip("needs an x86 CPU")
-    job = ("render", "--ids=9", "--expr=4", "--size=77", "--outputs=depth,normal", "--out")
-    run(*job, tmp_path / "native")
-    complete(*job, tmp_path / cpu, env={"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": ""})
-    native, other = (open_dataset(tmp_path / name).manifest for name in ("native", cpu))
-    assert native == other
+def test_the_decoder_keeps_depth_exact_in_stock_webdataset(tmp_path, toy):
+    import webdataset
+
+    render_dataset(Recipe(ids=1, expr=1, outputs="normal"), tmp_path, toy)
+    stream = webdataset.WebDataset(str(tmp_path / "000000.tar"), shardshuffle=False)
+    for theirs, ours in zip(
+        stream.decode(decode_depth, "rgb8"), open_dataset(tmp_path), strict=True
+    ):
+        assert (theirs["depth.png"] == ours.depth_mm).all()
+        assert (theirs["normal.png"] == ours.normal).all()

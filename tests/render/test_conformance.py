@@ -133,3 +133,23 @@ def test_orbit_puts_the_camera_where_its_angles_say():
     assert np.allclose(eyes[:2], [(1, 0, 3**0.5), (0, 1, 3**0.5)])
     assert np.allclose(poses[2, :, :3] @ poses[2, :, :3].T, np.eye(3))
     assert np.allclose(np.linalg.det(poses[..., :3]), 1)
+
+
+def test_spots_name_the_point_of_the_mesh_that_each_pixel_shows(device, toy):
+    shots = Sampler(Recipe(size=65), toy).shots(
+        np.c_[np.arange(18), np.ones(18, int)], np.arange(3)
+    )
+    with closing(open_renderer(toy.mesh, device)) as renderer:
+        for _ in range(2):  # the second call finds the first one's leftovers
+            depth, spots = renderer.render_spots(shots.weights, shots.cameras)
+        assert (depth == renderer.render(shots.weights, shots.cameras)).all()
+    face, view, v, u = np.nonzero(depth)
+    spots = spots[face, view, v, u]
+    a, b, c = toy.mesh.vertices(shots.weights)[face, toy.mesh.triangles[spots >> 10].T]
+    points = a + (b - a) * (spots >> 5 & 31)[:, None] / 31 + (c - a) * (spots & 31)[:, None] / 31
+    seen = Cameras(65, shots.cameras.intrinsics, shots.cameras.world_to_camera[face, view]).project(
+        points
+    )
+    assert np.abs(seen - np.c_[u, v, depth[face, view, v, u] / 10]).max(0) == pytest.approx(
+        [0, 0, 0], abs=0.7
+    )

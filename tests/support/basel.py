@@ -26,7 +26,18 @@ def arrays(seed=0):
             f"{group}/version/majorVersion": np.int32(0),
             f"{group}/version/minorVersion": np.int32(9),
         }
+    spots = {
+        "eye.corner_outer": (45, 35, 65),
+        "eye.corner_inner": (15, 35, 80),
+        "lips.corner": (25, -35, 78),
+    }
     marks = {"center.nose.tip": nose, "center.chin.tip": 17}
+    for side, sign in ("left", 1), ("right", -1):
+        for name, spot in spots.items():
+            marks[f"{side}.{name}"] = int(np.square(mean * (sign, 1, 1) - spot).sum(1).argmin())
+    found |= {name.replace("shape", "color"): found[name] for name in found if "shape" in name}
+    found["color/model/mean"] = (0.5 + mean / 400).ravel().astype("f4")
+    found["color/model/pcaVariance"] = np.full(6, 0.5, "f4")
     entries = [{"id": name, "coordinates": reference[v].tolist()} for name, v in marks.items()]
     return found | {"metadata/landmarks/json": np.array([json.dumps(entries).encode() + b"\0"])}
 

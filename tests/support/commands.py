@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -30,7 +32,8 @@ def start(*arguments, env=None, package="depthgen", **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        **options,
+        # A shell's background jobs ignore Ctrl-C, and their children inherit that.
+        **{"preexec_fn": partial(signal.signal, signal.SIGINT, signal.SIG_DFL)} | options,
     )
 
 

@@ -1,0 +1,118 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+from depthgen import DepthgenError, Preparation, Recipe, render_dataset
+from recognition import ShardBatches
+from recognition.data.epochs import step_ranges
+from recognition.design import Inputs
+
+RECIPE = Recipe(ids=53, expr=1, views=3, size=32, shard_size=24, first_id=100)
+SMALL = Inputs(depth=Preparation(size=16))
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+@pytest.fixture(scope="module")
+def dataset(toy, tmp_path_factory):
+    render_dataset(RECIPE, folder := tmp_path_factory.mktemp("shards"), toy)
+    return folder
+
+
+def samples(batches):
+    """Each batch as a list of fingerprints, one a sample."""
+    return [
+        [(int(label), x.numpy().tobytes()) for x, label in zip(*batch, strict=True)]
+        for batch in batches
+    ]
+
+
+def flat(batches):
+    return [sample for batch in batches for sample in batch]
+
+
+def test_the_default_batch(dataset):
+    batches = ShardBatches(dataset, batch_size=100, sensor="kinect-v2")
+    (inputs, labels), (last, _) = DataLoader(batches, batch_size=None)
+    assert (inputs.shape, inputs.dtype, labels.dtype, len(last)) == (
+        (100, 4, 128, 128),
+        torch.float32,
+        torch.int64,
+        59,
+    )
+    assert 100 <= labels.min() <= labels.max() <= 152
+    assert (len(batches), batches.capture.clutter) == (2, True)
+
+
+def test_steps_are_equal_and_cover_every_sample_once_for_any_shape():
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        batch, ranks, lanes = rng.integers((2, 1, 1), (40, 9, 6)).tolist()
+        count = max(int(rng.integers(0, 9)) * batch * ranks + int(rng.integers(-3, 4)), 2 * ranks)
+        ranges = np.array([step_ranges(count, batch, rank, ranks, lanes) for rank in range(ranks)])
+        sizes = np.diff(ranges)[..., 0]
+        assert sorted(
+            place for first, last in ranges.reshape(-1, 2) for place in range(first, last)
+        ) == list(range(count))
+        assert (sizes[:, :-2] == batch).all()
+        assert (2 if batch > 3 else 1) <= sizes.min() <= sizes.max() <= batch
+
+
+@pytest.mark.parametrize(("ranks", "workers"), [(1, 0), (1, 3), (2, 2), (9, 0)])
+def test_every_sample_comes_once_with_equal_steps(dataset, monkeypatch, ranks, workers):
+    everything, seen = set(flat(samples(ShardBatches(dataset, 500, inputs=SMALL)))), []
+    monkeypatch.setenv("WORLD_SIZE", str(ranks))
+    for rank in range(ranks):
+        monkeypatch.setenv("RANK", str(rank))
+        loader = DataLoader(ShardBatches(dataset, 8, inputs=SMALL), None, num_workers=workers)
+        seen += (own := samples(loader))
+        assert len(own) == len(loader) == -(-159 // (8 * ranks))
+    assert sorted(flat(seen)) == sorted(everything)
+    assert len(everything) == 159
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}]
+)
+def test_each_epoch_has_a_new_order_that_the_seed_fixes(dataset, options):
+    def two_epochs(seed):
+        loader = DataLoader(ShardBatches(dataset, 16, inputs=SMALL, seed=seed), None, **options)
+        return flat(samples(loader)), flat(samples(loader))
+
+    first, second = two_epochs(0)
+    assert first != second
+    assert sorted(first) == sorted(second)
+    assert two_epochs(0) == (first, second) != two_epochs(1)
+
+
+@pytest.mark.parametrize("workers", [0, 2, 3])
+def test_resuming_gives_the_same_remaining_batches_with_any_workers(dataset, workers):
+    batches = ShardBatches(dataset, 16, "kinect-v2", inputs=SMALL)
+    batches.set_epoch(4)
+    whole = samples(DataLoader(batches, None, num_workers=2))
+    batches.set_epoch(4, step=3, lanes=2)
+    assert samples(DataLoader(batches, None, num_workers=workers)) == whole[3:]
+
+
+def test_on_the_fly_samples_equal_the_shards(dataset, toy, toy_path, tmp_path):
+    stored = samples(ShardBatches(dataset, 50, "mix", inputs=SMALL))
+    assert samples(ShardBatches(RECIPE, 50, "mix", inputs=SMALL, model=toy)) == stored
+    manifest = shutil.copy(dataset / "manifest.json", tmp_path)
+    assert samples(ShardBatches(manifest, 50, "mix", inputs=SMALL, model=toy_path)) == stored
+
+
+def test_batches_stream_from_s3(s3, dataset):
+    s3.put(str(dataset), "bucket/training", recursive=True)
+    assert samples(ShardBatches("s3://bucket/training", 50, inputs=SMALL)) == samples(
+        ShardBatches(dataset, 50, inputs=SMALL)
+    )
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_damaged_shard_stops_the_epoch_with_its_name(dataset, tmp_path, workers):
+    shard = shutil.copytree(dataset, tmp_path / "a") / "000003.tar"
+    shard.write_bytes(shard.read_bytes().replace(b'"view":1', b'"view":2', 1))
+    with pytest.raises(DepthgenError, match=r"000003\.tar is altered"):
+        list(DataLoader(ShardBatches(tmp_path / "a", 16, inputs=SMALL), None, num_workers=workers))

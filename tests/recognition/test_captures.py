@@ -1,0 +1,227 @@
+"""The capture index, finding noses, and `identify`."""
+
+import csv
+import re
+import unicodedata
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+
+from depthgen import DepthgenError, Preparation, Recipe
+from depthgen.dataset.sampling import Sampler
+from recognition.data.detector import Detector
+from recognition.data.nose import find_nose
+from recognition.design import Inputs
+from recognition.readers.layouts import open_folds
+from recognition.readers.options import DataOptions
+
+BOTH = Inputs(depth=Preparation(), rgb=48)
+
+
+def load(path):
+    (data,) = open_folds(str(path), DataOptions())
+    frames = [one for _, one in data.read(np.arange(len(data.records)), BOTH)]
+    return [
+        (
+            r.identity,
+            r.roles,
+            r.subset,
+            f.depth.mm.sum(),
+            *f.depth.nose[0],
+            *f.colour.landmarks.ravel(),
+        )
+        for r, f in zip(data.records, frames, strict=True)
+    ]
+
+
+def semicolons(text):
+    return re.sub(r"(?<=\d)\.(?=\d)", ",", text.replace(",", ";"))
+
+
+@pytest.mark.parametrize(
+    "retype",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+        semicolons,
+        lambda text: "sep=;\n" + semicolons(text),
+        lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(
+            "identity,role,subset,nose_x", "Identity,ROLE,Subset,Nose X"
+        ).replace("probe", "Probe"),
+        lambda text: text.replace(",", " , "),
+        lambda text: "Depth captures, May\n,,,\n\n" + text.replace("\n", ",,\n\n,,,\n"),
+        lambda text: text.replace("/", "\\"),
+        lambda text: text.replace("Zoë", unicodedata.normalize("NFD", "Zoë"), 1),
+        lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
+    ],
+)
+def test_an_index_as_people_save_it_gives_the_clean_result(index, retype):
+    clean = load(index)
+    index.write_bytes(retype(index.read_text("utf-8")).encode())
+    assert load(index) == clean
+    assert {row[0] for row in clean} == {"Zoë", "NA", "007", "Ann Lee"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("24_000_001.png", "absent.png", "row 3: its depth file .*absent.png is missing"),
+        ("24_000_001.png", "24_000_001.jpg", "row 3: .*8-bit picture"),
+        ("NA,gallery", "NA,train", "row 8: .*'NA', has no gallery entry"),
+        ("NA,gallery", "NA,galery", "row 7: its role is 'galery'"),
+        ("NA,gallery", ",gallery", "row 7: its identity is empty"),
+        ("Zoë,probe", "zoë,probe", "row 3: .*differ only in case"),
+        ("Ann Lee,probe", "Lee, Ann,probe", "row 18: it has more cells"),
+        ("63.5,63.5", "63.5,", "row 2: its nose_y is empty"),
+        ("63.5,63.5", "63.5,900", "row 2: its nose .* is outside"),
+        ("63.5,63.5", "63.5,n/a", "row 2: nose_y is 'n/a'"),
+        (",380,", ",38,", r"row 2: its head is [\d,]+ mm wide"),
+        (",380,", ",3800,", r"row 2: its head is \d+ mm wide"),
+        (",380,", ",0,", "row 2: its focal_px is 0"),
+        ("focal_px", "focal", "rename it to focal_px"),
+        ("identity", "who", "no header row"),
+        ("subset", "role", "column role twice"),
+    ],
+)
+def test_a_fault_is_reported_with_its_row(index, old, new, cause):
+    index.write_text(index.read_text("utf-8").replace(old, new, 1), "utf-8")
+    with pytest.raises(DepthgenError, match=cause):
+        load(index)
+
+
+@pytest.mark.parametrize("unit", [0.001, 0.1, 10])
+def test_a_wrong_unit_is_reported(index, unit):
+    head, *rows = index.read_text("utf-8").splitlines()
+    index.write_text(
+        "\n".join([f"{head},depth_unit_mm", *(f"{row},{unit}" for row in rows)]), "utf-8"
+    )
+    with pytest.raises(DepthgenError, match=r"row 2: .*depth_unit_mm"):
+        load(index)
+
+
+def test_with_only_depth_and_identity_the_first_row_is_the_gallery(ask, backbones, index):
+    rows = [line.split(",") for line in index.read_text("utf-8").splitlines()]
+    index.write_text("\n".join(f"{cells[0]},{cells[2]}" for cells in rows), "utf-8")
+    facts = ask("evaluate", backbones[0], index)
+    assert (facts["gallery"], facts["probes"], facts["data"]) == (4, 16, "real")
+
+
+def test_the_nose_is_found_in_a_full_frame_with_a_wall(people):
+    for one in people[0].values():
+        frame = np.full((424, 512), 1400, np.float32)
+        frame[100:228, 300:428] = np.where(one.depth, one.depth_mm, 1400)
+        assert np.hypot(*(find_nose(frame, 380) - one.nose[:2] - (300, 100))) * 600 / 380 < 8
+    assert find_nose(np.full((50, 50), 800, np.float32), 380) is None
+
+
+def test_the_nose_is_found_in_real_captures(shared):
+    folder, errors = shared / "data/kinect-faces", []
+    for row in csv.DictReader((folder / "index.csv").read_text().splitlines()):
+        mm, label = (
+            np.asarray(Image.open(folder / row["depth"]), np.float32),
+            (int(row["nose_x"]), int(row["nose_y"])),
+        )
+        errors.append(np.hypot(*np.subtract(find_nose(mm, 365), label)) * mm[label[::-1]] / 365)
+    assert np.mean(np.array(errors) < 10) >= 0.95
+
+
+def test_identify_lists_matches_and_says_unknown(run, ask, backbones, index):
+    entry = index.parent / index.read_text("utf-8").splitlines()[6].split(",")[0]
+    listed = ask("identify", backbones[0], index, index, "--top=2", "--threshold=-1")["results"]
+    assert [len(one["matches"]) for one in listed] == [2] * 8
+    assert all(one["identity"] == one["matches"][0]["identity"] for one in listed)
+    (same,) = ask("identify", backbones[0], index, entry, "--focal-px=380")["results"]
+    assert (same["identity"], same["matches"][0]["score"] > 0.9) == ("NA", True)
+    assert run("identify", backbones[0], index, index, "--threshold=1").stdout.count("unknown") == 8
+    assert (
+        "has no depth"
+        in run("identify", backbones[0], index, entry.with_suffix(".jpg"), status=1).output
+    )
+
+
+def test_scans_go_through_identify(run, ask, backbones, head, shared, tmp_path):
+    scan = trimesh.load_mesh(shared / "data/scan/james.obj", process=False, skip_materials=True)
+    for name, identity in ("a", 1), ("b", 2):
+        trimesh.Trimesh(Sampler(Recipe(), head).vertices(identity, 0), head.mesh.triangles).export(
+            tmp_path / f"{name}.ply"
+        )
+    scan.apply_translation((300, -40, 90)).export(tmp_path / "james.stl")
+    (found,) = ask("identify", backbones[0], tmp_path, shared / "data/scan/james.obj")["results"]
+    assert (found["identity"], found["matches"][0]["score"] > 0.98) == ("james", True)
+    scan.apply_scale(0.001).export(tmp_path / "james.stl")
+    assert (
+        "unit is wrong"
+        in run("identify", backbones[0], tmp_path, tmp_path / "a.ply", status=1).output
+    )
+
+
+def test_photographs_in_folders_train_the_colour_network(run, ask, people, tmp_path):
+    for number, samples in enumerate(people[:3]):
+        (folder := tmp_path / f"photos/{number:07d}").mkdir(parents=True)
+        (folder / "Thumbs.db").touch()
+        for one in samples.values():
+            Image.fromarray(one.rgb).save(folder / f"{one.key}.JPG")
+    options = (tmp_path / "photos", "--detector=none")
+    run(
+        "pretrain",
+        *options,
+        "--input=rgb",
+        "--preset=quick",
+        "--epochs=1",
+        "--out",
+        tmp_path / "run",
+    )
+    assert ask("evaluate", tmp_path / "run", *options)["probes"] == 33
+
+
+def test_the_detector_returns_yunets_landmarks_in_the_pictures_own_pixels(tmp_path):
+    """A graph with YuNet's outputs that always sees one face, in the first cell of stride 32."""
+    import onnx
+    from onnx import helper, numpy_helper
+
+    nodes, weights, outputs = [], [], []
+    for kind, values in {
+        "cls": [1],
+        "obj": [1],
+        "bbox": [2, 2, 1, 1],
+        "kps": np.arange(10) / 4,
+    }.items():
+        for stride in 8, 16, 32:
+            name, count = f"{kind}_{stride}", len(values)
+            kernel = np.zeros((count, 3, stride, stride), np.float32)
+            kernel[:, 2] = np.array(values)[:, None, None] * (stride == 32) / 255 / stride**2
+            weights += [
+                numpy_helper.from_array(kernel, f"w{name}"),
+                numpy_helper.from_array(np.array([1, -1, count]), f"s{name}"),
+            ]
+            nodes += [
+                helper.make_node(
+                    "Conv",
+                    ["input", f"w{name}"],
+                    [f"c{name}"],
+                    kernel_shape=[stride] * 2,
+                    strides=[stride] * 2,
+                ),
+                helper.make_node("Transpose", [f"c{name}"], [f"t{name}"], perm=[0, 2, 3, 1]),
+                helper.make_node("Reshape", [f"t{name}", f"s{name}"], [name]),
+            ]
+            outputs.append(helper.make_tensor_value_info(name, 1, [1, None, count]))
+    graph = helper.make_graph(
+        nodes,
+        "yunet",
+        [helper.make_tensor_value_info("input", 1, [1, 3, "h", "w"])],
+        outputs,
+        weights,
+    )
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7),
+        tmp_path / "d.onnx",
+    )
+    picture, detector = np.zeros((320, 640, 3), np.uint8), Detector(str(tmp_path / "d.onnx"))
+    with pytest.raises(DepthgenError, match="no face was found"):
+        detector.landmarks(picture)
+    picture[:64, :64, 0] = 255  # red, which OpenCV keeps last
+    assert np.allclose(detector.landmarks(picture).ravel(), np.arange(10) / 4 * 64, atol=0.1)
