@@ -133,7 +133,7 @@ def main(source, images, views, size, names, peer_seconds, egl, cpu_name):
 
     best = max(rate for name, rate in rates.items() if name in ("depthgen, CPU", "depthgen, EGL"))
     print(
-        f"\n{recipe.samples:,} images of {model.info.name}, {size} x {size}, {usable_cores()} cores\n"
+        f"\n{recipe.samples:,} images of {model.info.name}, size {size}, {usable_cores()} cores\n"
     )
     print("| Renderer | Images a second | depthgen's lead | Notes |\n|---|---|---|---|")
     for name, rate in rates.items():

@@ -13,16 +13,16 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility,graphics
 RUN printf '%s\n' '{"file_format_version": "1.0.0", "ICD": {"library_path": "libEGL_nvidia.so.0"}}' \
     > /usr/share/glvnd/egl_vendor.d/10_nvidia.json
 
-# Every Ray port asks for the cluster's token, and Ray reports nothing to its makers.
+# Ray asks for the cluster's token, and reports nothing to its makers.
 ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 
 WORKDIR /opt/depthgen
 COPY pyproject.toml README.md ./
 COPY depthgen depthgen
 COPY recognition recognition
-RUN pip install --no-cache-dir ".[cluster,s3]" "ray==2.61.0"
+RUN pip install --no-cache-dir ".[cluster,s3]" "ray==2.61.0" \
+    && useradd --create-home --uid 1000 depthgen
 
-RUN useradd --create-home --uid 1000 depthgen
 USER 1000
 WORKDIR /home/depthgen
 CMD ["depthgen", "doctor"]

@@ -12,7 +12,7 @@ auth:
 min_workers: 2
 max_workers: 2
 
-# Every Ray port asks for this token. Make it first:
+# Ray asks for this token. Make it first:
 #   RAY_AUTH_MODE=token ray get-auth-token --generate
 file_mounts:
   ~/.ray/auth_token: ~/.ray/auth_token
@@ -20,12 +20,17 @@ file_mounts:
 setup_commands:
   - chmod 600 ~/.ray/auth_token
   - depthgen doctor
+  # Ray's three metrics ports ask for no token, so they are closed to other machines.
+  - >-
+    rule='INPUT ! -i lo -p tcp -m multiport --dports 44207,44217,44227 -j REJECT';
+    sudo iptables -C $rule || sudo iptables -I $rule
 
 # The dashboard, which accepts jobs, listens on loopback only: `ray dashboard` tunnels to it.
 head_start_ray_commands:
   - >-
     RAY_AUTH_MODE=token ray start --head --port=6379 --dashboard-host=127.0.0.1
-    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+    --metrics-export-port=44207 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379
+  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --metrics-export-port=44207

@@ -1,4 +1,4 @@
-# The paper's dataset on Kubernetes with KubeRay. See docs/scaling.md for the two secrets.
+# The paper's dataset on Kubernetes with KubeRay 1.6 or later. See docs/scaling.md.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -9,27 +9,23 @@ spec:
   backoffLimit: 3 # each new attempt resumes
   activeDeadlineSeconds: 86400
   submitterPodTemplate:
+    metadata: &ours
+      labels: { app: depthgen }
     spec:
       restartPolicy: Never
       containers:
         - name: submitter
           image: &image YOUR_REGISTRY/depthgen
-          env:
-            - name: RAY_AUTH_MODE
-              value: token
-            - name: RAY_AUTH_TOKEN
-              valueFrom:
-                secretKeyRef: { name: depthgen-ray, key: auth_token }
   rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions:
-      mode: token
-      secretName: depthgen-ray
+      mode: token # KubeRay makes the token and gives it to every pod
     headGroupSpec:
       serviceType: ClusterIP
       rayStartParams:
         num-cpus: "0" # the head only schedules
       template:
+        metadata: *ours
         spec:
           containers:
             - name: head
@@ -45,6 +41,7 @@ spec:
         maxReplicas: 4
         rayStartParams: {}
         template:
+          metadata: *ours
           spec:
             containers:
               - name: worker
@@ -52,3 +49,23 @@ spec:
                 envFrom: *storage
                 resources:
                   limits: { cpu: "16", memory: 16Gi, nvidia.com/gpu: "1" }
+---
+# Ray's metrics ports ask for no token, so only the job's own pods and the operator may connect.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: depthgen
+spec:
+  podSelector:
+    matchLabels: { app: depthgen }
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: { app: depthgen }
+    - from:
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: { app.kubernetes.io/component: kuberay-operator }
+      ports:
+        - port: 8265

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from recognition.data.inputs import empty_arrays
+from recognition.inputs import empty_arrays
 from recognition.names import ACW, RGB, SINGLE
 from recognition.nets.onnx import OnnxBackbone
 from recognition.recogniser import Recogniser

@@ -9,10 +9,10 @@ from torch.nn import functional
 
 from depthgen.depth.frames import Frames
 from depthgen.errors import DepthgenError
-from recognition.data.inputs import Batch, mirrored, to_batch
 from recognition.design import Design
 from recognition.fusion.acw import Confidence
 from recognition.fusion.operators import fuse_features, fuse_signals
+from recognition.inputs import Batch, mirrored, to_batch
 from recognition.names import ACW, DEPTH, HYBRID, JOINT, RGB, SCORE, SINGLE
 from recognition.nets import backbones
 from recognition.nets.layers import EMBEDDING, embedding_layer

@@ -12,14 +12,14 @@ import torch
 from recognition import hardware
 from recognition.checkpoint import load_recogniser
 from recognition.data.collection import Collection
-from recognition.data.inputs import empty_arrays
 from recognition.evaluation.degrade import Degradation
 from recognition.evaluation.report import evaluate
 from recognition.fusion import acw
-from recognition.fusion.assemble import Part, assemble, load_part
-from recognition.fusion.train import keep_untrained, train_acw
+from recognition.inputs import empty_arrays
 from recognition.names import ACW, DEPTH, RGB, SCORE
 from recognition.recogniser import Recogniser
+from recognition.schemes.assemble import Part, assemble, load_part
+from recognition.schemes.train import keep_untrained, train_acw
 from recognition.training import jobs
 from recognition.training.loop import Running
 from recognition.training.presets import Preset, Training

@@ -5,7 +5,7 @@ import numpy as np
 from depthgen.arrays import BoolArray, Float32Array, Float64Array
 from depthgen.portable import Streams
 
-# The draws that give soft white light from in front and a little above, as in a passport photograph.
+# The draws that give soft white light from in front and a little above, as for a passport.
 _PLAIN = (0.5, 0.55, 0.45, 0.6, 0.5, 0.5)
 
 
@@ -15,7 +15,7 @@ def _unit(vectors: Float64Array) -> Float64Array:
 
 
 def lights(streams: Streams, is_plain: BoolArray) -> Float32Array:
-    """(..., 4, 3) lights as `shading.shade` takes them: one lamp and ambient light, warm or cool."""
+    """(..., 4, 3) lights as `shading.shade` takes them: a lamp and ambient light, each tinted."""
     draws = np.where(is_plain[..., None], _PLAIN, streams.uniform(6))
     side, height, lamp, ambient, lamp_warmth, room_warmth = np.moveaxis(draws, -1, 0)
     towards = _unit(np.stack([3 * side - 1.5, 0.5 - 1.5 * height, np.full_like(side, -1)], -1))

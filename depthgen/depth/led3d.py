@@ -33,7 +33,7 @@ def stretch(height: Float32Array, out: Float32Array) -> None:
     square, v, u = np.zeros((side, side), np.float32), (side - tall) // 2, (side - wide) // 2
     square[v : v + tall, u : u + wide] = levels[top : top + tall, left : left + wide]
 
-    # Slopes are in grey levels a pixel, so these are not true normals. The background faces forward.
+    # Slopes are in grey levels a pixel, so these are not true normals.
     down, along = np.gradient(square)
     scale = -1 / np.sqrt(along * along + down * down + 1)
     planes = np.dstack([square / 255, along * scale, down * scale, scale])

@@ -41,7 +41,7 @@ def dress(
     behind = WALL_BEHIND_MM[0] + (WALL_BEHIND_MM[1] - WALL_BEHIND_MM[0]) * draws[:, 1]
     walls = np.where(draws[:, 0] < WALL_CHANCE, depth.nose[:, 2] + behind, 0)
     out, work = np.empty_like(depth.mm), grid.sheets(3, height, width)
-    # Which prop each pixel shows, counted from 2, plus its brightness; 0 is the wall and 1 the face.
+    # 0 is the wall and 1 the face. A prop is counted from 2, with its brightness as the fraction.
     labels = np.empty((count if colour else 0, height, width), np.float32)
     starts, places = np.searchsorted(blobs["image"], np.arange(count + 1)), noise.places(streams, 2)
     _draw(

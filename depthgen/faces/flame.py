@@ -82,7 +82,7 @@ def read(path: Path) -> FaceModel:
         name=path.name,
         sha256=hash_file(path),
         licence="CC-BY-4.0" if is_open else "FLAME's licence, for non-commercial research only",
-        credit="FLAME (Li, Bolkart, Black, Li and Romero, 2017), Max Planck Institute for Intelligent Systems",
+        credit="FLAME (Li, Bolkart, Black, Li and Romero, 2017), Max Planck Society",
         redistributable=is_open,
     )
     jaw = WithJaw(0 if "no_jaw" in path.name.lower() else _WIDEST_JAW_DEG)

@@ -42,7 +42,7 @@ class Prior(Protocol):
     def size(self) -> int: ...
 
     def draw(self, streams: Streams, scale: float = 1.0) -> Float64Array:
-        """(N,) streams to (N, size) weights, which vary `scale` times as much as they usually do."""
+        """(N,) streams to (N, size) weights, which vary `scale` times as much as usual."""
         ...
 
 
@@ -82,7 +82,7 @@ class FaceModel:
 
     @cached_property
     def is_face(self) -> BoolArray:
-        """For each vertex, whether it is on the face proper: not the scalp, the ears or the neck."""
+        """For each vertex, whether it is on the face: not the scalp, the ears or the neck."""
         nose = self.mesh.mean[self.landmarks[NOSE]]
         x, y, z = ((self.mesh.mean - nose - _FACE_CENTRE_MM) / _FACE_RADII_MM).T
         return x * x + y * y + z * z < 1

@@ -91,8 +91,8 @@ class HubDestination:
             yield
         except Exception as error:  # the client's own errors and its HTTP library's
             raise StorageError(
-                f"Cannot publish to {self}: {' '.join(str(error).split())} (`hf auth login` signs in;"
-                " the same command resumes)."
+                f"Cannot publish to {self}: {' '.join(str(error).split())}"
+                " (`hf auth login` signs in; the same command resumes)."
             ) from error
 
 

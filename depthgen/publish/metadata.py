@@ -10,9 +10,9 @@ from depthgen.publish.templating import fill
 
 _LICENCE_IDS = {"CC0-1.0", "MIT", "Apache-2.0", "CC-BY-4.0"}
 _TERMS = (
-    "arrayShape citeAs column equivalentProperty extract field fileProperty fileObject fileSet format"
-    " includes isArray isLiveDataset jsonPath key md5 parentField path recordSet references regex"
-    " repeated replace samplingRate separator source subField transform containedIn"
+    "arrayShape citeAs column equivalentProperty extract field fileProperty fileObject fileSet"
+    " format includes isArray isLiveDataset jsonPath key md5 parentField path recordSet references"
+    " regex repeated replace samplingRate separator source subField transform containedIn"
 )
 _CONTEXT = {
     "@language": "en",
@@ -98,7 +98,7 @@ def croissant(manifest: Manifest, name: str) -> bytes:
             "@type": "sc:Dataset",
             "conformsTo": "http://mlcommons.org/croissant/1.1",
             "name": name,
-            "description": f"{manifest.samples:,} synthetic depth images of faces, rendered by depthgen."
+            "description": f"{manifest.samples:,} synthetic depth images of faces, by depthgen."
             f" Depth is in steps of {manifest.depth_unit_mm} mm. Model: {manifest.model.credit}.",
             "license": f"https://spdx.org/licenses/{licence}.html"
             if licence in _LICENCE_IDS

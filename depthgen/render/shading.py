@@ -20,8 +20,8 @@ def shade(
     """(N, H, W) spots and (N, 3, H, W) normals to (N, H, W, 3) pictures on black.
 
     Image i takes the (V, 3) colours `albedo[faces[i]]`, from 0 to 1 as a screen shows them. A light
-    is (4, 3): the direction towards it in the camera's frame, the halfway direction between that and
-    the camera, its colour, and the ambient colour. There are no cast shadows.
+    is (4, 3): the direction towards it in the camera's frame, the halfway direction between that
+    and the camera, its colour, and the ambient colour. There are no cast shadows.
     """
     out = np.zeros((*spots.shape, 3), np.uint8)
     count = len(spots)

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from depthgen import __version__
 from depthgen.allocator import keep_freed_memory
-from depthgen.dataset.manifest import find_plan
+from depthgen.dataset.manifest import Manifest, find_plan
 from depthgen.dataset.receipts import Receipt
 from depthgen.dataset.writer import Order
 from depthgen.errors import BackendError, DepthgenError, WorkerLostError
@@ -51,7 +51,9 @@ class _Token:
                 f"A node has depthgen {__version__}, and the driver {self.version}."
             )
         # A run that has just finished the dataset removes the token with the rest.
-        if self.store.read(self.name, 1) is None and find_plan(self.store) is None:
+        if self.store.read(self.name, 1) is None and not isinstance(
+            find_plan(self.store), Manifest
+        ):
             raise DepthgenError(
                 f"Node {socket.gethostname()} does not share {self.store} with the driver. Use an"
                 " --out that every node mounts at the same path, or a URL such as s3://bucket/name."

@@ -6,7 +6,6 @@ The child ends when its standard input closes, so it never outlives a killed par
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
@@ -34,7 +33,10 @@ class ProcessWorker:
     def __init__(self, job: Job, threads: int, device: Device | None) -> None:
         self.slots = job.slots(threads)
         command = [sys.executable, "-P", "-m", __name__]
-        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        # In a session of its own, so that Ctrl-C reaches only the parent, which stops it.
+        self._child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
         self._orders = cast(IO[bytes], self._child.stdin)
         self._waiting: dict[int, Future[Receipt]] = {}
         self._lock = threading.Lock()
@@ -79,7 +81,6 @@ class ProcessWorker:
 
 
 def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
     keep_freed_memory()
     answers, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)  # what drivers print must not mix with the answers

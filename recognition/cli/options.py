@@ -104,7 +104,7 @@ backbone_options = together(
 
 
 def open_data(data: str, given: dict[str, Any], *runs: Path | str | None) -> list["Collection"]:
-    """A benchmark's split is the first that one of these runs has saved; else the first saves it."""
+    """A benchmark's split is the first that one of these runs has saved. A new run saves it."""
     from recognition import hardware
     from recognition.readers.layouts import open_folds
     from recognition.readers.options import DataOptions

@@ -14,7 +14,7 @@ from recognition.names import ACW, DEPTH, RGB, SCHEMES, SCORE
 
 if TYPE_CHECKING:
     from recognition.checkpoint import Header
-    from recognition.fusion.assemble import Part
+    from recognition.schemes.assemble import Part
 
 
 def _done(header: "Header", given: dict[str, Any]) -> None:
@@ -42,7 +42,7 @@ def _done(header: "Header", given: dict[str, Any]) -> None:
 @options.data_options
 @json_option
 def pretrain(dataset: str, modality: str, scaling: str, **given: Any) -> None:
-    """Train a network on a dataset, or on a recipe rendered on the fly. Running it again resumes."""
+    """Train a network on a dataset, or a recipe rendered on the fly. Running it again resumes."""
     from recognition.training import jobs
 
     preset = options.chosen_preset(given)
@@ -73,8 +73,8 @@ def finetune(run: Path, data: str, **given: Any) -> None:
 
 
 def load_parts(given: dict[str, Any], may_be_frozen: bool) -> tuple["Part | None", "Part | None"]:
-    from recognition.fusion.assemble import load_part
     from recognition.pretrained import SFACE
+    from recognition.schemes.assemble import load_part
 
     depth, rgb = given["depth_model"], given["rgb_model"]
     rgb = rgb or (SFACE if may_be_frozen and depth else None)
@@ -121,8 +121,8 @@ def fuse_train(data: str, scheme: str, rgb_weight: float, frozen: bool, **given:
     import torch
 
     from recognition.fusion.acw import Schedule
-    from recognition.fusion.assemble import assemble
-    from recognition.fusion.train import keep_untrained, train_acw
+    from recognition.schemes.assemble import assemble
+    from recognition.schemes.train import keep_untrained, train_acw
     from recognition.training import jobs
 
     if frozen and scheme not in (ACW, SCORE):

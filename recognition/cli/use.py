@@ -87,14 +87,14 @@ def identify(
     subfolder or file is one person.
     """
     from recognition import hardware, load_recogniser
-    from recognition.data.collection import GALLERY, PROBE
+    from recognition.data.collection import PROBE
     from recognition.evaluation.identify import identify as match
-    from recognition.readers.layouts import open_loose
+    from recognition.readers.layouts import open_gallery, open_loose
 
     hardware.use_own_cores()
     network = load_recogniser(run, hardware.device())
     enrolled, asked = (
-        open_loose([gallery], GALLERY, focal_px, detector),
+        open_gallery(gallery, focal_px, detector),
         open_loose(probes, PROBE, focal_px, detector),
     )
     results = match(network, enrolled, asked, top, threshold)

@@ -50,7 +50,7 @@ class Captures:
         for record in self.records:
             if PROBE in record.roles and record.identity not in enrolled:
                 raise DepthgenError(
-                    f"{record.where}: the probe's person, {record.identity!r}, has no gallery entry."
+                    f"{record.where}: the probe {record.identity!r} has no gallery entry."
                 )
 
     def read(

@@ -15,8 +15,8 @@ from depthgen.arrays import Int64Array
 from depthgen.depth.frames import Frames
 from depthgen.errors import DepthgenError
 from depthgen.portable import Streams
-from recognition.data.inputs import empty_arrays, fill_arrays
 from recognition.design import Inputs
+from recognition.inputs import empty_arrays, fill_arrays
 
 _MOST_WORKERS = 256
 

@@ -26,7 +26,7 @@ _SIDE_HANDICAP_MM = 1.5
 
 @cache
 def _templates() -> tuple[Float32Array, Float32Array]:
-    """(groups, points, 4, 16) x, y and z from the nose tip with a weight, and each template's handicap."""
+    """(groups, points, 4, 16) x, y, z from the nose tip and a weight; and the handicaps."""
     model, distance = load_model(BUILTIN), 3000.0
     weights = np.zeros((3, model.mesh.basis.shape[2]), np.float32)
     weights[:, : len(ARCHETYPES)] = np.repeat(np.eye(3), 4, 1) / 4  # the three ancestries
@@ -40,7 +40,7 @@ def _templates() -> tuple[Float32Array, Float32Array]:
     y, x = np.broadcast_to(_STEP_MM * (np.indices(z.shape[1:])[:, None] - half), (2, *z.shape))
     radius = np.sqrt(x * x + y * y + z * z)
     # The nose itself says most, and the mouth, which moves, says least.
-    weight = np.where(radius < _REACH_MM, 1 / (radius + 20), 0) * np.where(y > 20, 0.3, 1)
+    weight = np.where(radius < _REACH_MM, 1 / (radius + 6), 0) * np.where(y > 20, 0.3, 1)
     points = np.stack([x, y, z, weight], -1).reshape(len(z), -1, 4)
     order = np.argsort(-points[..., 3], axis=1, kind="stable")[:, :_POINTS]
     points = np.take_along_axis(points, order[..., None], 1).astype(np.float32)
@@ -84,7 +84,7 @@ def _misfits(depth_mm: Float32Array, focal_px: float, spots: Int64Array) -> Floa
 
 @kernel
 def _prominence(depth_mm: Float32Array, focal_px: float, out: Float32Array) -> None:
-    """How far each pixel stands before its neighbours a nose's width away, along the flattest line."""
+    """How far each pixel stands before its neighbours a nose's width away."""
     height, width = depth_mm.shape
     for v in range(height):
         for u in range(width):

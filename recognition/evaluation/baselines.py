@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from recognition import hardware
-from recognition.data.inputs import Batch
 from recognition.design import Design
+from recognition.inputs import Batch
 from recognition.recogniser import Description, Recogniser
 
 _SIZE = 32

@@ -10,8 +10,8 @@ from torch import Tensor
 from depthgen.arrays import Int64Array
 from depthgen.depth.frames import Frames
 from recognition import hardware
-from recognition.data.inputs import Batch, to_batch
 from recognition.design import Design
+from recognition.inputs import Batch, to_batch
 from recognition.recogniser import Description
 
 _BATCH = 64

@@ -18,7 +18,7 @@ class Gallery:
             self._entries[name] = embedding[is_there], column.to(embedding.device)[is_there]
 
     def cosines(self, probes: Mapping[str, Description]) -> dict[str, Tensor]:
-        """(N, people) for each branch that both have: a person's best entry, or NaN with no pair."""
+        """(N, people) for each branch that both have: a person's best entry, else NaN."""
         found = {}
         for name in [name for name in probes if name in self._entries]:
             probe, (entries, column) = probes[name].embedding, self._entries[name]

@@ -6,6 +6,7 @@ import numpy as np
 
 from depthgen.errors import DepthgenError
 from recognition.data.captures import Captures
+from recognition.data.collection import Collection
 from recognition.evaluation import embed
 from recognition.evaluation.gallery import fused
 from recognition.evaluation.protocol import enrol
@@ -14,14 +15,14 @@ from recognition.recogniser import Recogniser
 
 def identify(
     network: Recogniser,
-    enrolled: Captures,
+    enrolled: Collection,
     probes: Captures,
     top: int,
     threshold: float,
 ) -> list[dict[str, Any]]:
     """For each probe, its best matches and the best if it reaches the threshold."""
     gallery, design, results = (
-        enrol(network, enrolled, np.arange(len(enrolled.records))),
+        enrol(network, enrolled, np.flatnonzero(enrolled.labels.is_gallery)),
         network.design,
         [],
     )

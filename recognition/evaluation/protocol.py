@@ -81,7 +81,7 @@ def run_protocol(
     enrolled, probes = np.flatnonzero(labels.is_gallery), np.flatnonzero(labels.is_probe)
     if not len(enrolled) or not len(probes):
         raise DepthgenError(
-            f"There are {len(enrolled)} gallery entries and {len(probes)} probes; a test needs both."
+            f"A test needs gallery entries and probes; there are {len(enrolled)} and {len(probes)}."
         )
     gallery, done = enrol(describer, collection, enrolled), 0
     outcome = Outcome(labels, design.scheme, len(gallery.people))

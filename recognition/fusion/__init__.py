@@ -1,1 +1,1 @@
-"""Ways to combine depth and colour."""
+"""The arithmetic of combining depth and colour."""

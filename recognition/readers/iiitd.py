@@ -63,6 +63,7 @@ def _pairs(person: Path) -> list[tuple[Path, Path]]:
     depths, colours = sides
     if odd := sorted(set(depths) ^ set(colours)):
         raise DepthgenError(
-            f"{(depths | colours)[odd[0]]} has no partner of the same name; use a capture index to pair them."
+            f"{(depths | colours)[odd[0]]} has no partner of the same name;"
+            " use a capture index to pair them."
         )
     return [(depths[name], colours[name]) for name in depths]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from depthgen.dataset.manifest import find_plan
@@ -38,6 +39,13 @@ def open_folds(data: str, options: DataOptions) -> list[Collection]:
     return list(folds)
 
 
+def open_gallery(path: Path, focal_px: float, detector: str | None) -> Collection:
+    """A rendered dataset enrols its neutral frontal samples, as they are."""
+    if path.is_dir() and find_plan(open_store(path)):
+        return Rendered(open_source(path), Capture("none"), 0)
+    return open_loose([path], GALLERY, focal_px, detector)
+
+
 def open_loose(paths: Iterable[Path], role: str, focal_px: float, detector: str | None) -> Captures:
     """All that these files, folders and indexes hold. Of an index with roles, those in this one."""
     records = []
@@ -52,7 +60,7 @@ def open_loose(paths: Iterable[Path], role: str, focal_px: float, detector: str 
             records += [record for record in listed if role in record.roles or not has_roles]
     if not records:
         raise DepthgenError(f"No row of the index has the role {role}.")
-    return Captures(records, Loader(Detector(detector)))
+    return Captures([replace(r, roles=(role,)) for r in records], Loader(Detector(detector)))
 
 
 def _read(path: Path, options: DataOptions) -> list[list[Record]]:

@@ -99,9 +99,9 @@ def _people(prefixes: set[int], path: Path | None) -> dict[int, str]:
             )
     if missing := sorted(prefixes - set(first_visit)):
         raise DepthgenError(
-            f"Lock3DFace's prefixes 601 to 773 are second visits of known people, and {len(missing)} of"
-            f" them, from {missing[0]}, have no person. List them in a CSV with the columns prefix and"
-            " person, and give it with --second-visits."
+            f"Lock3DFace's prefixes 601 to 773 are second visits of known people, and"
+            f" {len(missing)} of them, from {missing[0]}, have no person. List them in a CSV with"
+            " the columns prefix and person, and give it with --second-visits."
         )
     return {prefix: f"{person:03d}" for prefix, person in first_visit.items()}
 

@@ -15,9 +15,9 @@ from torch.nn import functional
 from depthgen.run.source import Source
 from recognition import hardware
 from recognition.data.collection import Collection
-from recognition.data.inputs import mirrored, to_batch
 from recognition.design import Inputs
 from recognition.evaluation import embed
+from recognition.inputs import mirrored, to_batch
 from recognition.nets.layers import EMBEDDING
 from recognition.recogniser import Recogniser
 

@@ -17,7 +17,7 @@ from depthgen.interrupts import deferred_interrupts
 from recognition import checkpoint, hardware
 from recognition.checkpoint import Checkpoint, Header, Position, Provenance
 from recognition.data.epochs import EpochBatches
-from recognition.data.inputs import Batch
+from recognition.inputs import Batch
 from recognition.recogniser import Recogniser
 from recognition.training.presets import Training
 from recognition.training.step import Learner

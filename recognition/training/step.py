@@ -7,7 +7,7 @@ from torch import Tensor, distributed, nn
 
 from recognition import hardware
 from recognition.checkpoint import NETWORK, Checkpoint
-from recognition.data.inputs import Batch, mirrored
+from recognition.inputs import Batch, mirrored
 from recognition.nets.arcface import ArcFace
 from recognition.recogniser import Recogniser
 from recognition.training.presets import Training

@@ -78,7 +78,8 @@ def test_the_schema_is_the_codes_and_every_file_in_manifests_is_valid():
 
 def test_a_typed_recipe_finds_its_model_and_options_override_it(tmp_path, toy_path):
     (tmp_path / "toy.h5").write_bytes(toy_path.read_bytes())
-    text = '\ufeffIDs = 3\r\n\r\nexpr = 2 # few\r\nShard-Size = 12\r\noutputs = "Depth, Normal"\r\nmodel = "toy.h5"'
+    text = "\ufeffIDs = 3\r\n\r\nexpr = 2 # few\r\nShard-Size = 12\r\n"
+    text += 'outputs = "Depth, Normal"\r\nmodel = "toy.h5"'
     (tmp_path / "r.TOML").write_text(text)
     run("render", "--recipe", tmp_path / "r.TOML", "--expr=1", "--out", tmp_path / "a")
     manifest = open_dataset(tmp_path / "a").manifest

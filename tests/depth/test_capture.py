@@ -67,7 +67,7 @@ def test_axial_noise_is_the_published_models(sensor, distance, sigmas):
         return np.where(column > 0, column - exact, np.nan).ravel()
 
     for angle, sigma in sigmas.items():
-        # At one exact distance, the sensor's steps and the millimetres would beat against each other.
+        # At one exact distance, the sensor's steps would beat against whole millimetres.
         found = np.concatenate(
             [errors(angle, distance + shift) for shift in np.linspace(-9, 9, 14)]
         )

@@ -52,7 +52,7 @@ def backbones(run, paired, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def people(paired):
-    """Rendered samples, to write in the layouts of real captures: `people[person][expression, view]`."""
+    """Rendered samples to write as real captures: `people[person][expression, view]`."""
     found = [{} for _ in range(8)]
     for sample in open_dataset(paired[1]):
         found[sample.identity - 24][sample.expression, sample.view] = sample

@@ -70,7 +70,7 @@ def test_an_index_as_people_save_it_gives_the_clean_result(index, retype):
     [
         ("24_000_001.png", "absent.png", "row 3: its depth file .*absent.png is missing"),
         ("24_000_001.png", "24_000_001.jpg", "row 3: .*8-bit picture"),
-        ("NA,gallery", "NA,train", "row 8: .*'NA', has no gallery entry"),
+        ("NA,gallery", "NA,train", "row 8: .*'NA' has no gallery entry"),
         ("NA,gallery", "NA,galery", "row 7: its role is 'galery'"),
         ("NA,gallery", ",gallery", "row 7: its identity is empty"),
         ("Zoë,probe", "zoë,probe", "row 3: .*differ only in case"),

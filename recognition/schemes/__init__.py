@@ -1,0 +1,1 @@
+"""Assembling and training a fused recogniser."""
