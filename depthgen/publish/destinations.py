@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
+from depthgen.dataset.manifest import MOST_MANIFEST_BYTES, PLAN
 from depthgen.errors import DepthgenError, StorageError
 from depthgen.storage.store import open_store
 
 _HUB_REPO = re.compile(r"(?:hf://|https://huggingface\.co/)(?:datasets/)?([\w.-]+/[\w.-]+)/?")
-_MOST_BYTES = 400_000_000
 
 
 class Destination(Protocol):
@@ -34,10 +34,12 @@ class StoreDestination:
         return str(self._store)
 
     def sizes(self) -> dict[str, int]:
+        if self._store.read(PLAN, 0) is not None:
+            raise DepthgenError(f"{self} holds an unfinished dataset. Choose another destination.")
         return self._store.sizes()
 
     def read(self, name: str) -> bytes:
-        return self._store.read(name, _MOST_BYTES) or b""
+        return self._store.read(name, MOST_MANIFEST_BYTES) or b""
 
     def put(self, files: dict[str, bytes]) -> None:
         for name, data in files.items():

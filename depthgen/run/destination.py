@@ -22,7 +22,7 @@ from depthgen.dataset.sampling import Sampler
 from depthgen.dataset.writer import Order
 from depthgen.errors import DepthgenError, StorageError
 from depthgen.render.renderer import STEPS_PER_MM
-from depthgen.storage.store import Store
+from depthgen.storage.store import BOOKKEEPING, Store
 
 
 def existing_plan(store: Store, sampler: Sampler, backend: str) -> Plan | None:
@@ -121,7 +121,7 @@ def finish(store: Store, written: dict[int, Receipt]) -> Manifest | None:
     if manifest is None and isinstance(latest := read_plan(store), Manifest):
         manifest = _mend(store, latest, written)
     if manifest is not None:
-        store.tidy()
+        store.tidy(BOOKKEEPING)
     return manifest
 
 

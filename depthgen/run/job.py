@@ -21,7 +21,7 @@ from depthgen.run.local import LocalCrew
 from depthgen.run.options import RunOptions
 from depthgen.run.schedule import Scheduler
 from depthgen.run.worker import Crew, Job
-from depthgen.storage.store import Store, open_store
+from depthgen.storage.store import BOOKKEEPING, Store, open_store
 from depthgen.units import show_bytes
 
 log = logging.getLogger("depthgen")
@@ -108,7 +108,7 @@ def repair(
             written = _run(crew, job, destination.repair_orders(manifest, numbers), progress)
         destination.finish(job.store, written)
     finally:
-        job.store.tidy()
+        job.store.tidy(BOOKKEEPING)
 
 
 def dry_run(

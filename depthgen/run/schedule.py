@@ -43,9 +43,11 @@ class Scheduler:
         self._running: dict[Future[Receipt], _Attempt] = {}
         self._failures: Counter[int] = Counter()
         self._slowest_s: float | None = None
+        self._last = 0
 
     def run(self, orders: Iterable[Order], on_done: Callable[[Order, Receipt], None]) -> None:
         self._queue.extend(orders)
+        self._last = max((order.number for order in self._queue), default=0)
         last_busy = time.monotonic()
         with deferred_interrupts() as stop_if_asked:
             while self._queue or self._paused or self._running:
@@ -93,7 +95,8 @@ class Scheduler:
             self._retry(future, error)
         else:
             del self._running[future]
-            self._slowest_s = max(self._slowest_s or 0, time.monotonic() - attempt.started)
+            if attempt.order.number < self._last:  # the last shard may be far smaller
+                self._slowest_s = max(self._slowest_s or 0, time.monotonic() - attempt.started)
             on_done(attempt.order, receipt)
 
     def _give_up_on_the_overdue(self) -> None:

@@ -1,6 +1,7 @@
 """A folder on a local or shared disk."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from depthgen.errors import StorageError
-from depthgen.storage.store import LEFTOVER, UNFINISHED
+from depthgen.storage.store import TEMPORARY, UNFINISHED
 
 
 class LocalStore:
@@ -57,9 +58,9 @@ class LocalStore:
         with self._reporting("remove", name):
             (self.folder / name).unlink(missing_ok=True)
 
-    def tidy(self) -> None:
+    def tidy(self, names: re.Pattern[str] = TEMPORARY) -> None:
         with suppress(OSError, StorageError):
-            for name in filter(LEFTOVER.fullmatch, self.sizes(UNFINISHED)):
+            for name in filter(names.fullmatch, self.sizes(UNFINISHED)):
                 self.remove(f"{UNFINISHED}/{name}")
             (self.folder / UNFINISHED).rmdir()
 

@@ -1,5 +1,6 @@
 """An object store, or anything else that fsspec reaches."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 import fsspec
 
 from depthgen.errors import DepthgenError, StorageError
-from depthgen.storage.store import LEFTOVER, UNFINISHED
+from depthgen.storage.store import TEMPORARY, UNFINISHED
 
 # Here an object appears whole with the request that ends its upload, and "create" is one step.
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "memory"}
@@ -62,11 +63,11 @@ class RemoteStore:
         with self._at("remove", name) as (fs, path), suppress(FileNotFoundError):
             fs.rm_file(path)
 
-    def tidy(self) -> None:
-        names = list(filter(LEFTOVER.fullmatch, self.sizes(UNFINISHED)))
+    def tidy(self, names: re.Pattern[str] = TEMPORARY) -> None:
+        found = list(filter(names.fullmatch, self.sizes(UNFINISHED)))
         with self._at("remove", UNFINISHED) as (fs, path), suppress(OSError):
-            if names:
-                fs.rm([f"{path}/{name}" for name in names])
+            if found:
+                fs.rm([f"{path}/{name}" for name in found])
             if self._protocol not in _OBJECT_STORES:
                 fs.rmdir(path)
 

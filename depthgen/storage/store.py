@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Protocol
 
 UNFINISHED = "unfinished"
-# The plan, receipts, temporary files and tokens. Nothing else is ever removed from that folder.
-LEFTOVER = re.compile(r"plan\.json|\d{6}\.tar\.\d+\.[0-9a-f]{16}\.json|[0-9a-f]{16}\.(part|token)")
+# Nothing else is ever removed from that folder.
+TEMPORARY = re.compile(r"[0-9a-f]{16}\.(part|token)")
+BOOKKEEPING = re.compile(rf"{TEMPORARY.pattern}|plan\.json|\d{{6}}\.tar\.\d+\.[0-9a-f]{{16}}\.json")
 
 
 class Store(Protocol):
@@ -32,8 +33,8 @@ class Store(Protocol):
 
     def remove(self, name: str) -> None: ...
 
-    def tidy(self) -> None:
-        """Clear away the `unfinished` folder, with whatever killed runs left in it."""
+    def tidy(self, names: re.Pattern[str] = TEMPORARY) -> None:
+        """Remove these files from the `unfinished` folder, and then the folder if it is empty."""
         ...
 
     def free_bytes(self) -> int | None:

@@ -10,7 +10,7 @@ from depthgen.cli.progress import progress
 from depthgen.errors import DepthgenError
 from recognition.cli import options, tables
 
-DEFAULT_THRESHOLD = 0.6
+DEFAULT_THRESHOLD = 0.7  # about 1% false accepts for the quick depth network
 
 
 @click.command()

@@ -133,6 +133,7 @@ def test_an_unfinished_or_damaged_dataset_is_not_published(dataset, tmp_path):
             in run("publish", tmp_path / name, tmp_path / "out", "--no-shards", status=1).output
         )
     assert not (tmp_path / "out").exists()
+    assert "unfinished" in run("publish", dataset, tmp_path / "unfinished", status=1).output
 
 
 def test_publishing_resumes_and_writes_over_nothing_else(dataset, published, tmp_path):
