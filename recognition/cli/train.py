@@ -46,7 +46,7 @@ def pretrain(dataset: str, modality: str, scaling: str, **given: Any) -> None:
     from recognition.training import jobs
 
     preset = options.chosen_preset(given)
-    training = options.overridden(preset.pretraining, given)
+    training = options.overridden(preset.pretraining_for(modality), given)
     with options.running(given) as running:
         data = options.open_data(dataset, given, given["out"])[0]
         header = jobs.pretrain(preset.design(modality, scaling), data, training, running)

@@ -1,4 +1,7 @@
-"""MobileFaceNet (Chen, Liu, Gao and Han, 2018), with a 512-d output."""
+"""MobileFaceNet (Chen, Liu, Gao and Han, 2018), with a 512-d output.
+
+It has ReLU where the paper has PReLU, whose gradient alone doubles the cost of a step on a CPU.
+"""
 
 from torch import Tensor, nn
 
@@ -13,8 +16,8 @@ class _Bottleneck(nn.Module):
         super().__init__()
         wide, self.is_residual = inputs * expansion, stride == 1 and inputs == outputs
         self.layers = nn.Sequential(
-            *(*unit(inputs, wide, 1), nn.PReLU(wide)),
-            *(*unit(wide, wide, 3, stride, wide), nn.PReLU(wide)),
+            *(*unit(inputs, wide, 1), nn.ReLU(inplace=True)),
+            *(*unit(wide, wide, 3, stride, wide), nn.ReLU(inplace=True)),
             *unit(wide, outputs, 1),
         )
 
@@ -27,9 +30,9 @@ class MobileFaceNet(nn.Sequential):
         now, last = round(64 * width), round(512 * width)
         layers = [
             *unit(channels, now, 3, 2),
-            nn.PReLU(now),
+            nn.ReLU(inplace=True),
             *unit(now, now, 3, 1, now),
-            nn.PReLU(now),
+            nn.ReLU(inplace=True),
         ]
         for expansion, usual, repeats, stride in _STAGES:
             for repeat in range(repeats):
@@ -37,5 +40,9 @@ class MobileFaceNet(nn.Sequential):
                     _Bottleneck(now, round(usual * width), expansion, 1 if repeat else stride)
                 )
                 now = round(usual * width)
-        layers += [*unit(now, last, 1), nn.PReLU(last), GlobalDepthwise(last, -(-size // 16))]
+        layers += [
+            *unit(now, last, 1),
+            nn.ReLU(inplace=True),
+            GlobalDepthwise(last, -(-size // 16)),
+        ]
         super().__init__(*layers, nn.BatchNorm1d(last), embedding_layer(last))
