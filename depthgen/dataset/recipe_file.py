@@ -39,7 +39,7 @@ def read_recipe_file(location: str | os.PathLike[str]) -> RecipeFile:
         return RecipeFile(manifest.recipe.model_dump(), None, manifest)
     fields = _read_toml(data, name)
     model = fields.pop("model", None)
-    if model is not None and not isinstance(model, str):
+    if model is not None and not (model and isinstance(model, str)):
         raise DepthgenError(f"{name}: model must be a name or a path in quotes.")
     if model and (Path(folder) / model).exists():
         model = str(Path(folder) / model)
@@ -57,6 +57,10 @@ def _read_toml(data: bytes, name: str) -> dict[str, Any]:
         table = tomllib.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise DepthgenError(f"{name} is not valid TOML in UTF-8: {error}.") from None
+    if not table:
+        raise DepthgenError(
+            f"{name} is empty: it sets none of {', '.join(_KEYS[:3])} and the rest."
+        )
     fields = {}
     for written, value in table.items():
         key = written.lower().replace("-", "_")

@@ -18,7 +18,7 @@ class Schedule:
     momentum: float = 0.9
     batch_size: int = 384
     epochs: int = 20
-    logit_scale: float = 16.0
+    logit_scale: float = 32.0
     budget: float = 0.3
     first_lambda: float = 0.1
     degraded_copies: int = 1
@@ -41,8 +41,7 @@ def losses(
 ) -> tuple[Tensor, Tensor]:
     """One modality's task loss and confidence loss, each a mean over the batch."""
     c, truth = confidence[:, None], functional.one_hot(labels, cosines.shape[1])
-    interpolated = c * cosines + (1 - c) * truth
-    task = functional.cross_entropy(scale * interpolated, labels)
+    task = functional.cross_entropy(c * (scale * cosines) + (1 - c) * truth, labels)
     return task, -confidence.clamp_min(1e-12).log().mean()
 
 

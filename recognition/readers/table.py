@@ -25,12 +25,14 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str) -> float | None:
-        text = self.text(column)
-        if not text:
+        text = re.sub("[\xa0\u202f]", "", self.text(column))
+        if text.lower() in ("", "na", "nan"):  # as R and NumPy write an empty cell
             return None
-        if self.separator == "," and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        has_decimal_commas = any(re.fullmatch(r"\d+,\d+", cell) for cell in self.cells.values())
+        grouping = "," if self.separator == "," else r"\." if has_decimal_commas else None
+        if grouping and re.fullmatch(rf"[1-9]\d{{0,2}}{grouping}\d{{3}}", text):
             raise self.error(
-                f"{column} is {text}, which could be read two ways; write it without a comma"
+                f"{column} is {text}, which could be read two ways; do not group digits"
             )
         try:
             value = float(text.replace(",", "."))

@@ -7,9 +7,11 @@ from torch import Tensor, distributed, nn
 
 from recognition import hardware
 from recognition.checkpoint import NETWORK, Checkpoint
-from recognition.inputs import Batch, mirrored
+from recognition.inputs import Batch
+from recognition.names import RGB
 from recognition.nets.arcface import ArcFace
 from recognition.recogniser import Recogniser
+from recognition.training import augment
 from recognition.training.presets import Training
 
 _OPTIMISER, _HEADS = "optimiser.", "heads."
@@ -87,9 +89,9 @@ class Learner:
         # A full margin from the first step can keep an untrained network from learning at all.
         margin = self.training.margin * min(progress / _MARGIN_RAMP, 1)
         batch = {name: x.to(self.device, non_blocking=True) for name, x in batch.items()}
-        half = len(labels) // 2
-        for name, flipped in mirrored({name: x[:half] for name, x in batch.items()}).items():
-            batch[name][:half] = flipped
+        augment.mirror_half(batch)
+        if RGB in batch:
+            augment.roughen(batch[RGB])
         with hardware.mixed_precision(self.device):
             loss, accuracy = self._parallel(
                 batch, labels.to(self.device, non_blocking=True), margin

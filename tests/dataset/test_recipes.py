@@ -97,6 +97,7 @@ def test_a_typed_recipe_finds_its_model_and_options_override_it(tmp_path, toy_pa
         ("ids = 2.5", "ids is 2.5"),
         ("ids = 10,000", "line 1"),
         ("max_yaw = nan", "max_yaw is nan"),
+        ("# nothing", "is empty"),
         ("model = 3", "in quotes"),
         ("a = " + "[" * 5000, "not valid TOML"),
     ],

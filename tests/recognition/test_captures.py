@@ -225,3 +225,9 @@ def test_the_detector_returns_yunets_landmarks_in_the_pictures_own_pixels(tmp_pa
         detector.landmarks(picture)
     picture[:64, :64, 0] = 255  # red, which OpenCV keeps last
     assert np.allclose(detector.landmarks(picture).ravel(), np.arange(10) / 4 * 64, atol=0.1)
+
+
+def test_grouped_digits_are_refused_where_they_could_be_decimals(index):
+    index.write_text(semicolons(index.read_text("utf-8")).replace(";380;", ";1.380;"), "utf-8")
+    with pytest.raises(DepthgenError, match=r"row 2: focal_px is 1\.380, which could be read two"):
+        load(index)

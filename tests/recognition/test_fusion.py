@@ -43,7 +43,7 @@ def onnx_rgb(run, backbones, tmp_path_factory):
 def test_acws_loss_and_gradients_match_a_worked_example():
     # z = (0.2, 0.6), y = (1, 0) and c = 0.5 give z' = (0.6, 0.3), and p = (0.5744, 0.4256).
     z, c = torch.tensor([[0.2, 0.6]], requires_grad=True), torch.tensor([0.5], requires_grad=True)
-    task, doubt = acw.losses(z, c, torch.tensor([0]), scale=1)
+    task, doubt = acw.losses(z / 4, c, torch.tensor([0]), scale=4)
     (task + 0.1 * doubt).backward()
     assert (task.item(), doubt.item()) == pytest.approx((-math.log(0.5744), math.log(2)), abs=1e-4)
     # dL/dz = c (p - y), and dL/dc = (p - y) . (z - y) - lambda / c.
