@@ -62,7 +62,7 @@ def decode(file: bytes | memoryview, out: UInt16Array | UInt8Array) -> None:
     length, inflater = rows.size + len(rows), isal_zlib.decompressobj()
     try:
         filtered = inflater.decompress(file[len(head) + 8 : -len(_TAIL) - 4], length + 1)
-    except isal_zlib.error as error:
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub calls this an instance
         raise ValueError(f"damaged PNG ({error})") from error
     if (
         not inflater.eof

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from depthgen.codec import jpeg, png
 from depthgen.render.renderer import STEPS_PER_MM
 
 COEFFICIENTS = "coefficients.npy"
+_NPY_HEADER = 128  # bytes, for any one-dimensional array
 KEY = b"%08d_%03d_%03d"
 DEPTH, NORMAL, RGB, LABEL, FACTS = "depth.png", "normal.png", "rgb.jpg", "cls", "json"
 
@@ -55,7 +55,9 @@ def decode(key: str, members: Mapping[str, memoryview], size: int) -> Sample:
     if RGB in members:
         images |= {"rgb": jpeg.decode(members[RGB]), "landmarks": np.array(facts["landmarks"])}
     if COEFFICIENTS in members:
-        images["coefficients"] = np.load(BytesIO(members[COEFFICIENTS]))
+        images["coefficients"] = np.frombuffer(
+            bytes(members[COEFFICIENTS]), "<f4", offset=_NPY_HEADER
+        )
     numbers = ("identity", "expression", "view", "yaw_deg", "pitch_deg", "roll_deg")
     arrays = ("intrinsics", "world_to_camera", "nose")
     fields = {name: facts[name] for name in numbers}

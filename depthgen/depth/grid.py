@@ -28,6 +28,7 @@ from depthgen.simd import (
 # A step in depth of more than this many pixel widths, a slope of 83 degrees, is another surface.
 JUMP = 8
 _FAR = 1e9
+_CLOSE_MM = 500
 _HEAD_MM, _USUALLY_BEHIND_MM = 200, 70  # behind the nose tip: all of a head, and its outline
 
 
@@ -165,7 +166,7 @@ def reproject(
 
     `view` is that camera's image size, its pixel's width in mm at the nose, its distance from the
     nose, and its roll in radians. Each pixel's depth is guessed from where it would be at a
-    usual depth, which settles the change of perspective in one step.
+    usual depth, which settles the change of perspective in one step unless the face is close.
     """
     fx, fy, cx, cy = lens
     size, pixel_mm, distance, roll = view
@@ -182,7 +183,10 @@ def reproject(
             depth = splat(0)
             if guess > -nose_z:
                 behind = where(absolute(guess) < _HEAD_MM, guess, _USUALLY_BEHIND_MM)
-                spread, per_z = 1 + behind * (1 / distance), 1 / (behind + nose_z)
-                at_u, at_v = (x * spread + nose_x) * per_z * fx, (y * spread + nose_y) * per_z * fy
-                depth = _interpolate(source, shape, at_u + cx, at_v + cy, JUMP * nose_z / fx)
+                for _ in range(1 if nose_z > _CLOSE_MM else 3):
+                    spread, per_z = 1 + behind * (1 / distance), 1 / (behind + nose_z)
+                    at_u = (x * spread + nose_x) * per_z * fx + cx
+                    at_v = (y * spread + nose_y) * per_z * fy + cy
+                    depth = _interpolate(source, shape, at_u, at_v, JUMP * nose_z / fx)
+                    behind = where(absolute(depth - nose_z) < _HEAD_MM, depth - nose_z, behind)
             put(target, v, u, size, where(depth > 0, depth + (distance - nose_z), 0))

@@ -51,7 +51,7 @@ def measure(
     for i, (sensor, mm) in enumerate(zip(sensors, distance_mm.tolist(), strict=True)):
         z, pixel_mm = mm / 1000, mm / sensor.focal_px
         # Published figures include the steps' own share of the noise.
-        steps = (1 + (mm * mm * sensor.disparity_step) ** 2) / 12
+        steps = max(1, mm * mm * sensor.disparity_step) ** 2 / 12
         shots[i] = (
             *(math.ceil(_WINDOW_MM / pixel_mm), sensor.focal_px, mm, roll[i]),
             math.sqrt(max(sensor.flat_mm(z) ** 2 - steps, 0)),

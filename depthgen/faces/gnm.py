@@ -1,7 +1,9 @@
 """Google's GNM Head, version 3."""
 
 import zipfile
+import zlib
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -45,7 +47,14 @@ def read(path: Path | None = None) -> FaceModel:
             mean, identity, expression, triangles = _arrays(stored)
     except KeyError as error:
         raise DepthgenError(f"it is not GNM Head: {error.args[0]}") from error
-    except (zipfile.BadZipFile, EOFError, TypeError, IndexError, MemoryError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        TokenError,
+        SyntaxError,
+        EOFError,
+        MemoryError,
+    ) as error:
         raise ValueError(error) from error
 
     nose = int(mean[:, 2].argmax())

@@ -23,7 +23,8 @@ def load_model(source: str | os.PathLike[str] | None = None) -> FaceModel:
         if name.lower() == BUILTIN or (name.lower() in _READER_BY_NAME and not path.exists()):
             return _read(_READER_BY_NAME[name.lower()])
         return _read(_reader_for(path), path)
-    except (DepthgenError, OSError, ValueError) as error:
+    # h5py raises most of these for one kind of damage or another.
+    except (DepthgenError, OSError, ValueError, RuntimeError, LookupError, TypeError) as error:
         raise DepthgenError(f"Cannot use {name} as a face model: {_cause(error)}.") from error
 
 

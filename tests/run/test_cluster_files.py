@@ -16,13 +16,11 @@ CLUSTER = Path(__file__).parents[2] / "cluster"
 
 
 def test_the_ray_config_fits_rays_schema_and_its_commands_parse():
-    from ray.autoscaler._private.util import validate_config
+    from ray.autoscaler._private.util import prepare_config, validate_config
     from ray.scripts.scripts import start
 
     config = yaml.safe_load((CLUSTER / "ray.yaml").read_text())
-    from ray.autoscaler._private.local.config import prepare_local
-
-    validate_config(prepare_local(dict(config))[0])
+    validate_config(prepare_config(dict(config)))
     for command in config["head_start_ray_commands"] + config["worker_start_ray_commands"]:
         token, _, _, *arguments = shlex.split(command)
         assert token == "RAY_AUTH_MODE=token"
