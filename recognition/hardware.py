@@ -1,8 +1,10 @@
 """Where networks run, and in what precision."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 
 import torch
 from torch import distributed
@@ -50,8 +52,13 @@ def process_group() -> Iterator[None]:
         return
     if device().type == "cuda":
         torch.cuda.set_device(device())
+    # torch imports this on first use, and it then keeps hold of any group that exists. Such a
+    # group's threads outlive the interpreter, and now and then abort the process as it ends.
+    import_module("torch._dynamo")
     distributed.init_process_group("nccl" if device().type == "cuda" else "gloo")
     try:
         yield
+        distributed.barrier()
     finally:
+        gc.collect()
         distributed.destroy_process_group()

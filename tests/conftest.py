@@ -21,6 +21,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="test",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    RES_OPTIONS="attempts:0",  # torchrun would ask the name server who its loopback peers are
     HF_HUB_OFFLINE="1",
     HF_ENDPOINT="http://127.0.0.1:9",
     HF_HUB_DISABLE_TELEMETRY="1",
