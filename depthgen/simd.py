@@ -171,6 +171,16 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def load_word(_: Any, array: Any, offset: Any) -> Any:
+    """Eight bytes, little-endian, from `array[offset]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, ir.IntType(64)), align=1)
+
+    return types.uint64(array, types.intp), emit
+
+
+@intrinsic
 def store_word(_: Any, array: Any, offset: Any, word: Any) -> Any:
     """Write eight bytes, little-endian, from `array[offset]` on."""
 

@@ -1,24 +1,24 @@
-"""The shards' own PNGs: one IDAT chunk, the Up filter on every row, and ISA-L's deflate.
+"""The shards' own PNGs: one IDAT chunk, and the Up filter on every row.
 
-That is about ten times faster than Pillow each way. Any PNG library reads these files, but `decode`
-reads no others.
+That is ten or more times faster than Pillow each way. Any PNG library reads these files, but
+`decode` reads no others.
 """
 
 import struct
 
+import deflate
 import numpy as np
-from isal import isal_zlib
 
 from depthgen.arrays import UInt8Array, UInt16Array
+from depthgen.codec.compress import compress
 from depthgen.jit import inlined, kernel
 
 _UP = 2
-_FIRST_BYTE = bytes([_UP])
-_STREAM_START = b"\x78\x01" + struct.pack("<BHH", 0, 1, 0xFFFE) + _FIRST_BYTE
+_ZLIB_HEADER = b"\x78\x01"
 
 
 def _chunk(kind: bytes, body: bytes) -> bytes:
-    crc = isal_zlib.crc32(body, isal_zlib.crc32(kind))
+    crc = deflate.crc32(body, deflate.crc32(kind))
     return b"".join((len(body).to_bytes(4), kind, body, crc.to_bytes(4)))
 
 
@@ -32,26 +32,18 @@ def _head(shape: tuple[int, ...]) -> bytes:
 _TAIL = _chunk(b"IEND", b"")
 
 
-def _compress(lines: UInt8Array) -> bytes:
-    """A zlib stream whose first byte is stored plainly and serves as the rest's dictionary.
-
-    With no history, ISA-L hashes a memory address by mistake, and about one image in 10,000 would
-    compress to other bytes from one run to the next.
-    """
-    deflater = isal_zlib.compressobj(1, wbits=-15, zdict=_FIRST_BYTE)
-    rest = deflater.compress(lines.reshape(-1)[1:].data)
-    return b"".join(
-        (_STREAM_START, rest, deflater.flush(), isal_zlib.adler32(lines.data).to_bytes(4))
-    )
-
-
 def encode(images: UInt16Array | UInt8Array) -> list[bytes]:
     """(N, H, W) uint16 or (N, H, W, 3) uint8 images to PNG files."""
     rows = np.ascontiguousarray(images).view(np.uint8).reshape(*images.shape[:2], -1)
     filtered = np.empty((*rows.shape[:2], 1 + rows.shape[2]), np.uint8)
     _filter(rows, images.ndim == 3, filtered)
     head = _head(images.shape[1:])
-    return [head + _chunk(b"IDAT", _compress(lines)) + _TAIL for lines in filtered]
+    streams = compress(filtered, 2 if images.ndim == 3 else 3)
+    checksums = (deflate.adler32(lines.data).to_bytes(4) for lines in filtered)
+    return [
+        b"".join((head, _chunk(b"IDAT", b"".join((_ZLIB_HEADER, *parts))), _TAIL))
+        for parts in zip(streams, checksums, strict=True)
+    ]
 
 
 def decode(file: bytes | memoryview, out: UInt16Array | UInt8Array) -> None:
@@ -59,16 +51,12 @@ def decode(file: bytes | memoryview, out: UInt16Array | UInt8Array) -> None:
     head, rows = _head(out.shape), out.view(np.uint8).reshape(len(out), -1)
     if file[: len(head)] != head:
         raise ValueError(f"not a {out.shape[1]} x {out.shape[0]} PNG of the expected kind")
-    length, inflater = rows.size + len(rows), isal_zlib.decompressobj()
+    length = rows.size + len(rows)
     try:
-        filtered = inflater.decompress(file[len(head) + 8 : -len(_TAIL) - 4], length + 1)
-    except isal_zlib.error as error:  # type: ignore[misc]  # its stub calls this an instance
-        raise ValueError(f"damaged PNG ({error})") from error
-    if (
-        not inflater.eof
-        or len(filtered) != length
-        or set(filtered[:: length // len(rows)]) != {_UP}
-    ):
+        filtered = deflate.zlib_decompress(file[len(head) + 8 : -len(_TAIL) - 4], length)
+    except deflate.DeflateError as error:
+        raise ValueError("damaged PNG") from error
+    if len(filtered) != length or filtered[:: length // len(rows)].count(_UP) != len(rows):
         raise ValueError("a PNG that is cut short or was not written by depthgen")
     _unfilter(np.frombuffer(filtered, np.uint8).reshape(len(rows), -1), out.ndim == 2, rows)
 

@@ -15,7 +15,7 @@ def test_pillow_and_decode_read_what_encode_writes(seed):
         0, np.iinfo(dtype).max + 1, (3, *rng.integers(1, 200, 2), *channels), dtype
     )
     images[1] *= rng.random(images[1].shape) < 0.1
-    images[2] = 2  # the filter's own byte, which the compressor is primed with
+    images[2] = 2
     for image, file in zip(images, png.encode(images), strict=True):
         Image.open(io.BytesIO(file)).verify()
         assert (np.array(Image.open(io.BytesIO(file))) == image).all()
@@ -36,16 +36,3 @@ def test_decode_never_returns_wrong_pixels():
         except ValueError:
             refused += 1
     assert refused > 400
-
-
-def test_the_bytes_do_not_depend_on_where_the_compressor_lies_in_memory(monkeypatch):
-    from isal import isal_zlib
-
-    kept, make = [], isal_zlib.compressobj
-    monkeypatch.setattr(
-        isal_zlib, "compressobj", lambda *a, **k: kept.append(make(*a, **k)) or kept[-1]
-    )
-    # The second pixel's bytes come back later, so a stray entry in the hash table would show.
-    image = np.random.default_rng(0).integers(0, 9999, (1, 400), np.uint16)
-    image[0, 200:206] = image[0, :6]
-    assert len(set(png.encode(np.tile(image, (4000, 1, 1))))) == 1
