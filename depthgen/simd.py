@@ -12,12 +12,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
+from numba import config, types
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
+# Whether a vector is one of 32 registers. It decides how much work to interleave, never a result.
+IS_ONE_REGISTER = "+avx512f" in (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -136,6 +140,19 @@ def load(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, _FLOATS), align=4)
 
     return _VECTOR(array, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing `array[offset]` into the cache. The offset may be out of range."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place, number = _address(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [place, number(0), number(3), number(1)])  # data to read, and keep
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

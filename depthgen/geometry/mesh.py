@@ -1,14 +1,16 @@
 """A family of meshes with one topology: a mean plus weighted modes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from depthgen.arrays import Float32Array, Int32Array
-from depthgen.jit import kernel
-from depthgen.simd import LANES, aligned_empty, load, splat, store
+from depthgen.jit import inlined, kernel
+from depthgen.simd import IS_ONE_REGISTER, LANES, aligned_empty, load, prefetch, splat, store
 
 _VERTICES_IN_CACHE = 32
+_GROUPS = 2 if IS_ONE_REGISTER else 1  # blended together, so that the sums fit in registers
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +40,33 @@ class LinearMesh:
 
         Modes are added one by one, in order. A BLAS would round differently on each CPU.
         """
-        pairs, modes = -(-len(weights) // (2 * LANES)), self.basis.shape[2]
-        padded = np.zeros((pairs * 2 * LANES, modes), np.float32)
+        together, modes = _GROUPS * LANES, self.basis.shape[2]
+        passes = -(-len(weights) // together)
+        padded = np.zeros((passes * together, modes), np.float32)
         padded[: len(weights)] = weights
-        by_mode = aligned_empty((pairs, modes, 2 * LANES))
-        by_mode[:] = padded.reshape(pairs, 2 * LANES, modes).transpose(0, 2, 1)
-        groups: Float32Array = aligned_empty((2 * pairs, len(indices), 3, LANES))
+        by_mode = aligned_empty((passes, modes, together))
+        by_mode[:] = padded.reshape(passes, together, modes).transpose(0, 2, 1)
+        groups: Float32Array = aligned_empty((len(padded) // LANES, len(indices), 3, LANES))
         _blend(self.mean, self.basis, indices, by_mode, groups)
         return groups
+
+
+@inlined
+def _spread(point: Float32Array) -> Any:
+    return splat(point[0]), splat(point[1]), splat(point[2])
+
+
+@inlined
+def _moved(point: Any, weight: Any, modes: Float32Array, k: int) -> Any:
+    x, y, z = point
+    return x + weight * modes[0, k], y + weight * modes[1, k], z + weight * modes[2, k]
+
+
+@inlined
+def _keep(place: Float32Array, point: Any) -> None:
+    store(place, 0, point[0])
+    store(place, LANES, point[1])
+    store(place, 2 * LANES, point[2])
 
 
 @kernel
@@ -56,23 +77,27 @@ def _blend(
     weights: Float32Array,
     groups: Float32Array,
 ) -> None:
-    """Two groups at a time, which keeps six independent sums in registers."""
+    """Two vertices at a time, a and b, while the next two are fetched."""
+    last = len(indices) - 1
     for first in range(0, len(indices), _VERTICES_IN_CACHE):
-        for pair in range(len(weights)):
-            pair_weights = weights[pair]
-            for slot in range(first, min(first + _VERTICES_IN_CACHE, len(indices))):
-                vertex = indices[slot]
-                modes = basis[vertex]
-                x0 = x1 = splat(mean[vertex, 0])
-                y0 = y1 = splat(mean[vertex, 1])
-                z0 = z1 = splat(mean[vertex, 2])
-                for k in range(modes.shape[1]):
-                    w0 = load(pair_weights, 2 * k * LANES)
-                    w1 = load(pair_weights, (2 * k + 1) * LANES)
-                    x0, x1 = x0 + w0 * modes[0, k], x1 + w1 * modes[0, k]
-                    y0, y1 = y0 + w0 * modes[1, k], y1 + w1 * modes[1, k]
-                    z0, z1 = z0 + w0 * modes[2, k], z1 + w1 * modes[2, k]
-                for group, x, y, z in (2 * pair, x0, y0, z0), (2 * pair + 1, x1, y1, z1):
-                    store(groups[group, slot], 0, x)
-                    store(groups[group, slot], LANES, y)
-                    store(groups[group, slot], 2 * LANES, z)
+        for turn in range(len(weights)):
+            for a in range(first, min(first + _VERTICES_IN_CACHE, len(indices)), 2):
+                b, own = min(a + 1, last), weights[turn]
+                a_modes, b_modes = basis[indices[a]], basis[indices[b]]
+                a_next = basis[indices[min(a + 2, last)]]
+                b_next = basis[indices[min(a + 3, last)]]
+                a0 = a1 = _spread(mean[indices[a]])
+                b0 = b1 = _spread(mean[indices[b]])
+                for k in range(len(own)):
+                    prefetch(a_next, 3 * k)
+                    prefetch(b_next, 3 * k)
+                    weight = load(own, _GROUPS * k * LANES)
+                    a0, b0 = _moved(a0, weight, a_modes, k), _moved(b0, weight, b_modes, k)
+                    if _GROUPS == 2:
+                        weight = load(own, (2 * k + 1) * LANES)
+                        a1, b1 = _moved(a1, weight, a_modes, k), _moved(b1, weight, b_modes, k)
+                _keep(groups[_GROUPS * turn, a], a0)
+                _keep(groups[_GROUPS * turn, b], b0)
+                if _GROUPS == 2:
+                    _keep(groups[2 * turn + 1, a], a1)
+                    _keep(groups[2 * turn + 1, b], b1)
