@@ -7,84 +7,32 @@ depthgen is timed as a whole process, with start-up, both hashes and syncing to 
 start-up is left out.
 """
 
-import multiprocessing
 import os
-import subprocess
-import sys
 import tempfile
-import time
-from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
 
 import click
 import numpy as np
-import psutil
 
 from benchmarks import peers
 from benchmarks.stages import stage_costs
+from benchmarks.timing import command
 from depthgen import Recipe, load_model, open_dataset
 from depthgen.cores import usable_cores
 from depthgen.dataset import layout
 from depthgen.dataset.sampling import Sampler
 from depthgen.render.backends import choose, open_renderer
 
-ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
-
-def run_process(command, environment=None):
-    """Seconds, and the peak memory of the process and its children together."""
-    start, peak = time.perf_counter(), 0
-    child = psutil.Popen(command, env=os.environ | (environment or {}), stdout=subprocess.DEVNULL)
-    while child.poll() is None:
-        with suppress(psutil.Error):
-            family = [child, *child.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.05)
-    if child.returncode:
-        raise click.ClickException(f"{command} failed")
-    return time.perf_counter() - start, peak
-
 
 def time_depthgen(source, recipe, backend, environment=None):
     """Images a second, peak memory, and the shards' content hashes."""
-    command = [
-        sys.executable,
-        "-m",
-        "depthgen",
-        "render",
-        f"--model={source}",
-        f"--backend={backend}",
-    ]
-    command += [f"--{name}={getattr(recipe, name)}" for name in ("expr", "views", "size")]
+    words = ["depthgen", "render", f"--model={source}", f"--backend={backend}"]
+    words += [f"--{name}={getattr(recipe, name)}" for name in ("expr", "views", "size")]
     with tempfile.TemporaryDirectory() as folder:
-        run_process([*command, "--ids=1", f"--out={folder}/warm"], environment)
-        seconds, peak = run_process(
-            [*command, f"--ids={recipe.ids}", f"--out={folder}/a"], environment
-        )
+        command(*words, "--ids=1", f"--out={folder}/warm", environment=environment)
+        took = command(*words, f"--ids={recipe.ids}", f"--out={folder}/a", environment=environment)
         hashes = [shard.content_sha256 for shard in open_dataset(f"{folder}/a").manifest.shards]
-    return recipe.samples / seconds, peak, hashes
-
-
-def time_peer(name, source, recipe, seconds):
-    """Images a second, microseconds an image by stage, and the disagreement with depthgen."""
-    context, count = multiprocessing.get_context("spawn"), usable_cores()
-    barrier, results = context.Barrier(count), context.Queue()
-    arguments = (name, source, recipe, seconds, barrier, results)
-    saved = dict(os.environ)
-    os.environ.update(dict.fromkeys(ONE_THREAD, "1"), LP_NUM_THREADS="0")
-    processes = [context.Process(target=peers.work, args=arguments) for _ in range(count)]
-    for process in processes:
-        process.start()
-    os.environ.clear()
-    os.environ.update(saved)
-    for process in processes:
-        process.join()
-    if any(process.exitcode for process in processes):
-        raise click.ClickException(f"{name} failed; leave it out with --peers")
-    counts, spent, parities = zip(*(results.get() for _ in processes), strict=True)
-    rate = sum(images / own.total() for images, own in zip(counts, spent, strict=True))
-    stages = {stage: 1e6 * cost / sum(counts) for stage, cost in sum(spent, Counter()).items()}
-    return rate, stages, parities[0]
+    return recipe.samples / took.seconds, took.peak_bytes, hashes
 
 
 def egl_parity(model, recipe, device):
@@ -127,7 +75,9 @@ def main(source, images, views, size, names, peer_seconds, egl, cpu_name):
         parities["depthgen, EGL"] = egl_parity(model, recipe, choice.devices[0])
         stages["depthgen, EGL"] = stage_costs(model, recipe, choice.devices[0])
     for name in filter(None, names.split(",")):
-        rates[name], stages[name], parities[name] = time_peer(name, source, recipe, peer_seconds)
+        rates[name], stages[name], parities[name] = peers.time_peer(
+            name, source, recipe, peer_seconds
+        )
     for name, (error, outline) in parities.items():
         notes[name] = f"99% within {error:.2f} mm of depthgen; {outline:.3%} differ in outline"
 

@@ -5,21 +5,27 @@ scene and buffers between meshes, renders depth only, and saves PNGs at Pillow's
 """
 
 import io
+import itertools
 import json
+import multiprocessing
 import os
 import tarfile
 import tempfile
 import time
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 from PIL import Image
 
 from depthgen import Recipe, load_model
+from depthgen.cores import usable_cores
 from depthgen.dataset.sampling import Sampler
 from depthgen.render.cpu import CpuRenderer
 
 NEAR_MM, FAR_MM = 300.0, 1200.0
+BATCH = 64
+ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Pyrender:
@@ -153,17 +159,42 @@ def work(name, model_source, recipe: Recipe, seconds, barrier, results):
         spent[stage] += time.perf_counter() - last
         last = time.perf_counter()
 
-    with tempfile.TemporaryFile() as file, tarfile.open(fileobj=file, mode="w") as archive:
-        while spent.total() < seconds:
-            faces = np.stack([images + np.arange(64), np.arange(64) % recipe.expr], 1)
+    def meshes():
+        for first in itertools.count(0, BATCH):
+            faces = np.stack([first + np.arange(BATCH), np.arange(BATCH) % recipe.expr], 1)
             shots = sampler.shots(faces, views)
-            meshes = (shots.weights @ basis.T).reshape(64, -1, 3) + mesh.mean
+            made = (shots.weights @ basis.T).reshape(BATCH, -1, 3) + mesh.mean
             charge("mesh")
-            for vertices, poses in zip(meshes, shots.cameras.world_to_camera, strict=True):
-                depths = peer.render(vertices, poses)
-                charge("render")
-                for depth, pose in zip(depths, poses, strict=True):
-                    write_sample(archive, images, depth, {"world_to_camera": pose.tolist()})
-                    images += 1
-                charge("encode")
+            yield from zip(made, shots.cameras.world_to_camera, strict=True)
+
+    with tempfile.TemporaryFile() as file, tarfile.open(fileobj=file, mode="w") as archive:
+        for used, (vertices, poses) in enumerate(meshes(), 1):
+            depths = peer.render(vertices, poses)
+            charge("render")
+            for depth, pose in zip(depths, poses, strict=True):
+                write_sample(archive, images, depth, {"world_to_camera": pose.tolist()})
+                images += 1
+            charge("encode")
+            if spent.total() > seconds:
+                spent["mesh"] *= used / (used + -used % BATCH)  # the rest were never used
+                break
     results.put((images, spent, parity))
+
+
+def time_peer(name, source, recipe, seconds):
+    """Images a second, microseconds an image by stage, and the disagreement with depthgen."""
+    context, count = multiprocessing.get_context("spawn"), usable_cores()
+    barrier, results = context.Barrier(count), context.Queue()
+    arguments = (name, source, recipe, seconds, barrier, results)
+    processes = [context.Process(target=work, args=arguments) for _ in range(count)]
+    with mock.patch.dict(os.environ, dict.fromkeys(ONE_THREAD, "1"), LP_NUM_THREADS="0"):
+        for process in processes:
+            process.start()
+    for process in processes:
+        process.join()
+    if any(process.exitcode for process in processes):
+        raise RuntimeError(f"The peer {name} failed")
+    counts, spent, parities = zip(*(results.get() for _ in processes), strict=True)
+    rate = sum(images / own.total() for images, own in zip(counts, spent, strict=True))
+    stages = {stage: 1e6 * cost / sum(counts) for stage, cost in sum(spent, Counter()).items()}
+    return rate, stages, parities[0]

@@ -7,26 +7,13 @@ import pytest
 
 import depthgen
 from tests.support import basel
+from tests.support.loopback import LOOPBACK_ONLY
 from tests.support.s3 import loopback_s3
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-# Before Ray or an S3 client is imported: by default both probe addresses outside this machine.
 os.environ.update(
-    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
-    RAY_USAGE_STATS_ENABLED="0",
-    RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",
-    AWS_EC2_METADATA_DISABLED="true",
-    AWS_ACCESS_KEY_ID="test",
-    AWS_SECRET_ACCESS_KEY="test",
-    AWS_DEFAULT_REGION="us-east-1",
-    AWS_ENDPOINT_URL="http://127.0.0.1:9",
-    RES_OPTIONS="attempts:0",  # torchrun would ask the name server who its loopback peers are
-    HF_HUB_OFFLINE="1",
-    HF_ENDPOINT="http://127.0.0.1:9",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    DEPTHGEN_ICT_URL="http://127.0.0.1:9",
-    GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0",
+    LOOPBACK_ONLY,
     PYOPENGL_PLATFORM="egl",
     CUDA_VISIBLE_DEVICES=os.environ.get("DEPTHGEN_TEST_GPU", ""),
 )

@@ -11,7 +11,7 @@ import pytest
 from depthgen import DepthgenError, Recipe, load_model, open_dataset, render_dataset
 from depthgen.dataset.recipe_file import read_recipe_file
 from recognition.readers import index
-from tests.faces.test_more_models import flame_arrays, write_gnm
+from tests.support.models import flame_arrays, write_gnm
 
 MANIFESTS = Path(__file__).parents[1] / "manifests"
 

@@ -1,5 +1,7 @@
 """What all commands share: errors, logging, options and output."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -38,6 +40,7 @@ class Commands(click.Group):
         log.setLevel(logging.INFO)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         keep_freed_memory()
+        atexit.register(gc.freeze)  # spares a last search through all that numba or torch imported
         try:
             return super().invoke(ctx)
         except DepthgenError as error:

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -79,6 +80,9 @@ class LocalStore:
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
+                    if sys.platform == "linux":
+                        # A dataset is larger than memory, and would push all else out of the cache.
+                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 yield staged
             finally:
                 staged.unlink(missing_ok=True)

@@ -12,32 +12,16 @@ from http.server import SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 import trimesh
-from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 from depthgen import DepthgenError, Recipe, load_model, render_dataset
 from depthgen.dataset.sampling import Sampler
 from depthgen.faces.model import hash_file
 from tests.support.commands import complete
+from tests.support.models import BALL, flame_arrays, write_gnm
 from tests.support.server import loopback_hub, serving
 
-BALL = trimesh.creation.icosphere(2)
-HEAD_M = np.array(BALL.vertices) * (0.075, 0.1, 0.1) + (0, 0.3, 0.02)
-COUNT = len(HEAD_M)
-
-
-def flame_arrays():
-    rng = np.random.default_rng(0)
-    return {
-        "v_template": HEAD_M,
-        "f": np.array(BALL.faces, np.uint32),
-        "shapedirs": rng.normal(0, 2e-4, (COUNT, 3, 400)),
-        "posedirs": np.asfortranarray(rng.normal(0, 2e-3, (COUNT, 3, 36))),
-        "weights": rng.dirichlet(np.ones(5), COUNT),
-        "J_regressor": sparse.csc_matrix(rng.dirichlet(np.full(COUNT, 0.02), 5).round(3)),
-        "kintree_table": np.array([[2**32 - 1, 0, 1, 1, 1], range(5)]),
-        "bs_style": "lbs",
-    }
+HEAD_M = flame_arrays()["v_template"]
 
 
 def write_flame(path, monkeypatch, protocol, **more):
@@ -106,27 +90,6 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
         with pytest.raises(DepthgenError, match=cause):
             load_model(tmp_path / "m.pkl")
     assert not (tmp_path / "ran").exists()
-
-
-def write_gnm(path):
-    rng = np.random.default_rng(0)
-    kinds = (
-        ["left_eye_region"] * 3
-        + ["right_eye_region"] * 3
-        + ["lower_face_region"] * 2
-        + ["tongue", "pupils"]
-    )
-    arrays = {
-        "template_vertex_positions": HEAD_M.astype("f4"),
-        "vertex_identity_basis": rng.normal(0, 1e-3, (7, COUNT, 3)).astype("f4"),
-        "expression_basis": rng.normal(0, 1e-3, (10, COUNT, 3)).astype("f4"),
-        "expression_names": np.array([f"{kind}_{n:03d}" for n, kind in enumerate(kinds)]),
-        "triangles": BALL.faces.astype("i4"),
-        "vertex_groups": np.array([np.ones(COUNT), HEAD_M[:, 2] < -0.05], "f4"),
-        "vertex_group_names": np.array(["skin", "eye_exteriors"]),
-    }
-    np.savez(path, **arrays)
-    return arrays
 
 
 def test_gnm_is_its_template_plus_both_terms_in_mm(tmp_path):

@@ -6,11 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-LOOPBACK_ONLY = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-}
+from tests.support.loopback import LOOPBACK_ONLY
+
 SMALL = {"object_store_memory": 500_000_000}
 
 
@@ -20,7 +17,8 @@ def loopback_cluster(**head):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         # This file stops the head from asking the clouds' metadata addresses where it runs.
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
-        with mock.patch.dict(os.environ, LOOPBACK_ONLY, HOME=home, RAY_TMPDIR=home):
+        rays_own = {name: value for name, value in LOOPBACK_ONLY.items() if name.startswith("RAY")}
+        with mock.patch.dict(os.environ, rays_own, HOME=home, RAY_TMPDIR=home):
             from ray.cluster_utils import Cluster
 
             quick = {"health_check_period_ms": 1000, "health_check_failure_threshold": 3}

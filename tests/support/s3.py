@@ -5,17 +5,13 @@ import os
 from contextlib import contextmanager
 from unittest import mock
 
+from tests.support.loopback import LOOPBACK_ONLY
+
 
 @contextmanager
 def loopback_s3():
     """Yields a filesystem that has the bucket `bucket`. Child processes reach the same server."""
-    environment = {
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-    }
-    with mock.patch.dict(os.environ, environment):
+    with mock.patch.dict(os.environ, LOOPBACK_ONLY):
         import s3fs
         from moto.server import ThreadedMotoServer
 

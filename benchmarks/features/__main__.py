@@ -1,0 +1,38 @@
+"""Times every feature, through the command and through Python, beside a peer or a floor.
+
+    python -m benchmarks.features --model model2019_bfm.h5 --model ICT_FOLDER
+
+A job's gap is its slower interface's time over a floor, or over a twentieth of a peer's time.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.features import learning, reading, rendering
+from benchmarks.features.bench import Bench
+from depthgen.cores import usable_cores
+from tests.support.loopback import LOOPBACK_ONLY
+
+GROUPS = rendering.GROUPS | reading.GROUPS | learning.GROUPS
+
+
+@click.command(help=__doc__)
+@click.option("--model", "models", multiple=True, help="Beside builtin. Most jobs use the first.")
+@click.option("--only", type=click.Choice(list(GROUPS)), multiple=True, help="[default: all]")
+@click.option("--seed", default=1, show_default=True, help="Another gives other faces.")
+def main(models, only, seed):
+    os.environ.update(LOOPBACK_ONLY)
+    for name in "RAY_ADDRESS", "DEPTHGEN_MODEL":
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), [*models, "builtin"], seed)
+        for name in only or GROUPS:
+            GROUPS[name](bench)
+    print(f"{usable_cores()} cores\n\n{bench.table()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+"""What reads a dataset: the commands, the reader, and the loader."""
+
+import io
+import shutil
+import sys
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from PIL import Image
+
+import depthgen
+from benchmarks.features.bench import Against
+from benchmarks.timing import call, command, process
+
+DATASETS = {"small": {"ids": 12, "expr": 3}, "large": {"ids": 1500, "expr": 4}}
+STOCK_SAMPLES = 6000
+RADII = np.square((np.indices((128, 128), np.float32) - 64) * 1.6).sum(0)
+
+
+def dataset(bench, name, **fields):
+    """Its folder, with the shards in the page cache, and its sample count as text."""
+    recipe, folder = depthgen.Recipe(**fields, seed=bench.seed), bench.folder / name
+    depthgen.render_dataset(recipe, folder)
+    command("depthgen", "verify", folder)
+    return folder, f"{recipe.samples:,}"
+
+
+def stock_stream(folder):
+    import webdataset
+
+    shards = sorted(map(str, folder.glob("*.tar")))
+    return webdataset.WebDataset(shards, shardshuffle=False, empty_check=False)
+
+
+def stock_depth(sample):
+    return np.asarray(Image.open(io.BytesIO(sample["depth.png"])), np.float32) * np.float32(0.1)
+
+
+def stock_input(sample, rng):
+    """Noise, a crop around the nose and normals: far less than depthgen's loader does."""
+    depth = stock_depth(sample)
+    is_face = depth > 0
+    depth = np.rint(depth + 1.3 * rng.standard_normal(depth.shape, np.float32))
+    u, v, tip = sample["json"]["nose"]
+    shift = round(64 - v), round(64 - u)
+    behind, is_face = np.roll(depth - tip, shift, (0, 1)), np.roll(is_face, shift, (0, 1))
+    down, along = np.gradient(behind, 1.6)
+    scale = 1 / np.sqrt(along * along + down * down + 1)
+    inside = is_face & (RADII + behind * behind < 90**2)
+    return np.stack([1 - behind / 90, along * scale, down * scale, -scale]) * inside, sample["cls"]
+
+
+def stock_reader(folder):
+    samples, count = (
+        stock_stream(folder).decode().map(stock_depth),
+        len(depthgen.open_dataset(folder)),
+    )
+    return lambda: sum(1 for _ in islice(samples, STOCK_SAMPLES)) / count
+
+
+def reader(folder):
+    next(iter(depthgen.open_dataset(folder)))
+    return lambda: [one.depth_mm.shape for one in depthgen.open_dataset(folder)]
+
+
+def epoch(batches, workers, samples, most=None):
+    from torch.utils.data import DataLoader
+
+    loader = DataLoader(batches, None, num_workers=workers)
+    return lambda: sum(len(labels) for _, labels in islice(loader, most)) / samples
+
+
+def stock_loader(folder, workers):
+    inputs = stock_stream(folder).decode().map(partial(stock_input, rng=np.random.default_rng(0)))
+    return epoch(inputs.batched(384), workers, len(depthgen.open_dataset(folder)), 50)
+
+
+def loader(data, workers):
+    import recognition
+
+    next(iter(recognition.ShardBatches(depthgen.Recipe(ids=1, expr=1), sensor="kinect-v2")))
+    batches = recognition.ShardBatches(data, sensor="kinect-v2")
+    return epoch(batches, workers, batches.samples)
+
+
+def commands(bench):
+    def importing(modules):
+        took = process(sys.executable, "-c", f"import {modules}")
+        return Against(f"Importing {modules.replace('.figure', '')}", took.seconds)
+
+    for size, fields in DATASETS.items():
+        (folder, count), out = dataset(bench, size, **fields), bench.folder / "out"
+        shards, run = sorted(folder.glob("*.tar")), partial(command, "depthgen")
+        hashing = Against("`sha256sum`", process("sha256sum", *shards).seconds)
+        bench.add(f"`verify` {count}", hashing, run("verify", folder))
+        stock = Against("webdataset and Pillow", call(stock_reader, folder).seconds, True)
+        bench.add(
+            f"Read {count}; `verify --pixels`",
+            stock,
+            run("verify", folder, "--pixels"),
+            call(reader, folder),
+        )
+        for name, file, modules in (
+            ("preview", "a.png", "numba"),
+            ("mesh", "a.ply", "numba, trimesh"),
+            ("report", "a.html", "numba, matplotlib.figure"),
+        ):
+            run(name, folder, "--out", out / file)
+            bench.add(
+                f"`{name}` of {count}", importing(modules), run(name, folder, "--out", out / file)
+            )
+        published = run("publish", folder, out / "published")
+        copying = process("cp", *shards, out).seconds + process("sync", *out.glob("*.tar")).seconds
+        floor = Against("`sha256sum`, `cp` and `sync`", hashing.seconds + copying)
+        bench.add(f"`publish` {count}", floor, published)
+        shutil.rmtree(out)
+
+
+def loaders(bench):
+    from depthgen.cores import usable_cores
+
+    cores, (folder, count) = usable_cores(), dataset(bench, "large", **DATASETS["large"])
+    stock = Against("webdataset and NumPy", call(stock_loader, folder, cores).seconds, True)
+    stored = call(loader, folder, cores)
+    bench.add(f"Load {count}, in {cores} workers", stock, python=stored)
+    bench.add(f"Load {count}, with no workers", stock, python=call(loader, folder, 0))
+    flying = call(loader, depthgen.open_dataset(folder).recipe, cores)
+    bench.add(f"Load {count} on the fly", Against("From shards", stored.seconds), python=flying)
+
+
+GROUPS = {f.__name__: f for f in (commands, loaders)}
