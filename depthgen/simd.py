@@ -155,22 +155,40 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
+def _gathered(context: Any, builder: Any, signature: Any, args: Any, count: int) -> list[Any]:
+    """`count` neighbours at each lane's offset, as that many vectors."""
+    lanes = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), LANES))
+    places = builder.fptosi(builder.select(lanes, args[1], _FLOATS(None)), _INTEGERS)
+    start = context.make_array(signature.args[0])(context, builder, args[0]).data
+    unit = ir.IntType(32 * count)
+    found = ir.VectorType(unit, LANES)(None)
+    # One load a lane, which compiles everywhere and is no slower than AMD's gather instruction.
+    for lane in map(ir.IntType(32), range(LANES)):
+        place = builder.gep(start, [builder.extract_element(places, lane)])
+        value = builder.load(builder.bitcast(place, unit.as_pointer()), align=4)
+        found = builder.insert_element(found, value, lane)
+    mixed = builder.bitcast(found, ir.VectorType(ir.FloatType(), count * LANES))
+    orders = (_INTEGERS(list(range(first, count * LANES, count))) for first in range(count))
+    vectors = (builder.shuffle_vector(mixed, mixed, order) for order in orders)
+    return [builder.select(lanes, vector, _FLOATS(None)) for vector in vectors]
+
+
 @intrinsic
 def gather(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
     """`array[offsets]` in the lanes of the mask, and 0 in the others."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), LANES))
-        places = builder.fptosi(builder.select(lanes, args[1], _FLOATS(None)), _INTEGERS)
-        start = context.make_array(array)(context, builder, args[0]).data
-        found = _FLOATS(None)
-        # One load a lane, which compiles everywhere and is no slower than AMD's gather instruction.
-        for lane in map(ir.IntType(32), range(LANES)):
-            value = builder.load(builder.gep(start, [builder.extract_element(places, lane)]))
-            found = builder.insert_element(found, value, lane)
-        return builder.select(lanes, found, _FLOATS(None))
+    return _VECTOR(array, _VECTOR, types.uint16), lambda *given: _gathered(*given, 1)[0]
 
-    return _VECTOR(array, _VECTOR, types.uint16), emit
+
+@intrinsic
+def gather_pairs(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
+    """Like `gather` at `offsets` and at `offsets + 1`, with half the loads."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair = _gathered(context, builder, signature, args, 2)
+        return context.make_tuple(builder, signature.return_type, pair)
+
+    return types.UniTuple(_VECTOR, 2)(array, _VECTOR, types.uint16), emit
 
 
 @intrinsic

@@ -1,9 +1,6 @@
 """Colour pictures."""
 
-from io import BytesIO
-
-import numpy as np
-from PIL import Image
+import simplejpeg
 
 from depthgen.arrays import UInt8Array
 
@@ -12,14 +9,15 @@ _QUALITY = 92
 
 def encode(images: UInt8Array) -> list[bytes]:
     """(N, H, W, 3) pictures to JPEG files. Colour keeps full resolution, to stay registered."""
-    files = [BytesIO() for _ in images]
-    for image, file in zip(images, files, strict=True):
-        Image.fromarray(image).save(file, "JPEG", quality=_QUALITY, subsampling=0)
-    return [file.getvalue() for file in files]
+    import cv2  # simplejpeg encodes with an inexact transform, and Pillow holds the GIL
+
+    options = [cv2.IMWRITE_JPEG_QUALITY, _QUALITY]
+    options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    turned = (cv2.cvtColor(image, cv2.COLOR_RGB2BGR) for image in images)
+    return [cv2.imencode(".jpg", image, options)[1].tobytes() for image in turned]
 
 
-def decode(file: bytes | memoryview) -> UInt8Array:
-    try:
-        return np.asarray(Image.open(BytesIO(file), formats=["JPEG"]))
-    except OSError as error:
-        raise ValueError(f"damaged JPEG ({error})") from error
+def decode(file: bytes | memoryview, out: UInt8Array) -> None:
+    """Fill (H, W, 3), or raise ValueError."""
+    if simplejpeg.decode_jpeg(file, buffer=out).shape != out.shape:
+        raise ValueError(f"not a {out.shape[1]} x {out.shape[0]} JPEG")

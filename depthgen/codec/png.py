@@ -5,6 +5,7 @@ That is ten or more times faster than Pillow each way. Any PNG library reads the
 """
 
 import struct
+from functools import lru_cache
 
 import deflate
 import numpy as np
@@ -22,6 +23,7 @@ def _chunk(kind: bytes, body: bytes) -> bytes:
     return b"".join((len(body).to_bytes(4), kind, body, crc.to_bytes(4)))
 
 
+@lru_cache
 def _head(shape: tuple[int, ...]) -> bytes:
     """Everything before the IDAT chunk, for 16-bit grey (H, W) or 8-bit colour (H, W, 3)."""
     depth_and_colour = (16, 0) if len(shape) == 2 else (8, 2)

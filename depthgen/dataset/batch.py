@@ -28,7 +28,9 @@ def decode_frames(
     if with_colour:
         if RGB not in samples[0]:
             raise DepthgenError("This dataset has no colour. Render one with --outputs depth,rgb.")
-        rgb = np.stack([jpeg.decode(sample[RGB]) for sample in samples])
+        rgb = np.empty((*steps.shape, 3), np.uint8)
+        for sample, picture in zip(samples, rgb, strict=True):
+            jpeg.decode(sample[RGB], picture)
         colour = Colour(rgb, np.array([one["landmarks"] for one in facts], np.float32))
     numbers = np.array([(one["identity"], one["expression"], one["view"]) for one in facts])
     return Frames(Depth(to_mm(steps), lens, nose, pose[..., :3]), colour), numbers

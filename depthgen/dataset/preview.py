@@ -1,6 +1,5 @@
 """A contact sheet of what the shards hold."""
 
-from collections import defaultdict
 from io import BytesIO
 from itertools import product
 
@@ -8,10 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from depthgen.arrays import Float32Array, UInt8Array
+from depthgen.cores import in_threads
 from depthgen.dataset import layout
 from depthgen.dataset.batch import decode_frames
 from depthgen.dataset.reader import Dataset
-from depthgen.dataset.sample import KEY, Sample
+from depthgen.dataset.sample import Sample
 from depthgen.depth.capture import simulate
 from depthgen.depth.normals import normals, to_bytes
 from depthgen.depth.prepare import prepare
@@ -63,14 +63,18 @@ def chosen_samples(dataset: Dataset) -> dict[str, list[Sample]]:
         "Expressions": [(people[0], expression, 0) for expression in expressions],
         "Views": [(people[0], 0, view) for view in range(min(recipe.views, COLUMNS))],
     }
-    keys = defaultdict(set)
-    for numbers in (numbers for row in wanted.values() for numbers in row):
-        shard = layout.shards_of_faces(recipe, np.array([numbers[:2]])).item()
-        keys[shard].add((KEY % numbers).decode())
+    chosen = np.array([numbers for row in wanted.values() for numbers in row])
+
+    def read(number: int) -> list[Sample]:
+        stored = layout.samples_in_order(recipe, number)
+        places = np.flatnonzero((stored[:, None] == chosen).all(2).any(1))
+        return list(dataset.shard(number, places.tolist()))
+
+    shards = np.unique(layout.shards_of_faces(recipe, chosen[:, :2])).tolist()
     found = {
         (one.identity, one.expression, one.view): one
-        for shard in keys
-        for one in dataset.shard(shard, keys[shard])
+        for few in in_threads(read, shards)
+        for one in few
     }
     return {title: [found[numbers] for numbers in row] for title, row in wanted.items()}
 
@@ -112,8 +116,10 @@ def to_png(picture: Image.Image) -> bytes:
 
 def sensor_sheet(dataset: Dataset, capture: Capture) -> Image.Image:
     """The first shard's first samples, from the render to what a network is given."""
-    members = list(dataset.undecoded(0).values())[:COLUMNS]
-    clean, numbers = decode_frames(members, dataset.recipe.size, "rgb" in dataset.recipe.outputs)
+    archive = dataset.undecoded(0)
+    with dataset.blaming(0):
+        first = [archive[place] for place in range(min(len(archive), COLUMNS))]
+        clean, numbers = decode_frames(first, dataset.recipe.size, "rgb" in dataset.recipe.outputs)
     seen = simulate(clean, capture, Streams.seeded(0).child(*numbers.T))
     assert clean.depth is not None
     assert seen.depth is not None

@@ -2,13 +2,17 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 
+import numpy as np
+
 from depthgen.arrays import Int64Array
-from depthgen.codec import tar
+from depthgen.cores import in_threads
 from depthgen.dataset import layout, sample
+from depthgen.dataset.archive import Archive
 from depthgen.dataset.batch import decode_frames
 from depthgen.dataset.manifest import MANIFEST, MOST_MANIFEST_BYTES, read_manifest
 from depthgen.dataset.sample import Sample
@@ -17,19 +21,9 @@ from depthgen.depth.frames import Frames
 from depthgen.errors import DamagedShardError
 from depthgen.storage.store import open_store
 
-Members = dict[str, memoryview]
-
-
-def by_key(archive: bytes) -> dict[str, Members]:
-    samples: dict[str, Members] = {}
-    for name, content in tar.members(archive):
-        key, _, suffix = name.partition(".")
-        samples.setdefault(key, {})[suffix] = content
-    return samples
-
 
 class Dataset:
-    """Yields each `Sample` in stored order, holding one shard in memory at a time."""
+    """Yields each `Sample` in stored order, and reads the next shard meanwhile."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.store = open_store(location)
@@ -45,34 +39,44 @@ class Dataset:
         return self.manifest.samples
 
     def __iter__(self) -> Iterator[Sample]:
-        for number in range(len(self.manifest.shards)):
-            yield from self.shard(number)
+        count = len(self.manifest.shards)
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(self.undecoded, 0)
+            for number in range(count):
+                archive = ahead.result()
+                if number + 1 < count:
+                    ahead = pool.submit(self.undecoded, number + 1)
+                yield from self._decoded(number, archive, range(len(archive)))
 
-    def shard(self, number: int, keys: set[str] | None = None) -> Iterator[Sample]:
-        """The samples of one shard, or only those with these keys."""
+    def shard(self, number: int, places: Iterable[int] | None = None) -> Iterator[Sample]:
+        """The samples of one shard, or only those at these places in it."""
+        archive = self.undecoded(number)
+        return self._decoded(number, archive, range(len(archive)) if places is None else places)
+
+    def _decoded(self, number: int, archive: Archive, places: Iterable[int]) -> Iterator[Sample]:
         with self.blaming(number):
-            for key, members in self.undecoded(number).items():
-                if keys is None or key in keys:
-                    yield sample.decode(key, members, self.manifest.recipe.size)
+            for place in places:
+                yield sample.decode(archive.key(place), archive[place], self.recipe.size)
 
-    def undecoded(self, number: int, threads: int = 1) -> dict[str, Members]:
-        """Each key's files, by suffix."""
+    def undecoded(self, number: int, threads: int = 1) -> Archive:
         shard = self.manifest.shards[number]
         with self.blaming(number):
-            samples = by_key(read_shard(self.store, shard))
-            if len(samples) != shard.samples:
-                raise ValueError(f"{len(samples)} samples, not {shard.samples}")
-        return samples
+            return Archive(read_shard(self.store, shard), self.recipe, shard.samples)
 
     def portraits(self, with_colour: bool) -> Iterator[tuple[Frames, Int64Array]]:
         """Every person's neutral frontal sample, a shard's at a time, with their identities."""
-        for number in range(self.recipe.shards):
-            faces = layout.faces_in_shard(self.recipe, number)
-            if len(people := faces[faces[:, 1] == 0, 0]):
-                samples = self.undecoded(number)
-                with self.blaming(number):
-                    chosen = [samples[(sample.KEY % (person, 0, 0)).decode()] for person in people]
-                    yield decode_frames(chosen, self.recipe.size, with_colour)[0], people
+
+        def read(number: int) -> tuple[Frames, Int64Array] | None:
+            places = np.flatnonzero(~layout.samples_in_order(self.recipe, number)[:, 1:].any(1))
+            if not len(places):
+                return None
+            archive = self.undecoded(number)
+            with self.blaming(number):
+                chosen = [archive[place] for place in places.tolist()]
+                frames, numbers = decode_frames(chosen, self.recipe.size, with_colour)
+            return frames, numbers[:, 0]
+
+        return filter(None, in_threads(read, range(self.recipe.shards)))
 
     def check_content(self, number: int) -> None:
         """Decode a whole shard and compare it with the manifest's `content_sha256`."""

@@ -1,12 +1,12 @@
 """One sample, and its members in a shard. docs/format.md is the specification."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 
 from depthgen.arrays import Float32Array, Float64Array, UInt8Array, UInt16Array
 from depthgen.codec import jpeg, png
@@ -16,6 +16,8 @@ COEFFICIENTS = "coefficients.npy"
 _NPY_HEADER = 128  # bytes, for any one-dimensional array
 KEY = b"%08d_%03d_%03d"
 DEPTH, NORMAL, RGB, LABEL, FACTS = "depth.png", "normal.png", "rgb.jpg", "cls", "json"
+_NUMBERS = ("identity", "expression", "view", "yaw_deg", "pitch_deg", "roll_deg")
+_ARRAYS = ("intrinsics", "world_to_camera", "nose")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +48,20 @@ def to_mm(depth: UInt16Array) -> Float32Array:
 
 
 def decode(key: str, members: Mapping[str, memoryview], size: int) -> Sample:
-    facts = json.loads(bytes(members[FACTS]))
-    images: dict[str, Any] = {"depth": np.empty((size, size), np.uint16)}
-    png.decode(members[DEPTH], images["depth"])
+    facts, optional = from_json(bytes(members[FACTS])), dict[str, Any]()
+    png.decode(members[DEPTH], depth := np.empty((size, size), np.uint16))
     if NORMAL in members:
-        images["normal"] = np.empty((size, size, 3), np.uint8)
-        png.decode(members[NORMAL], images["normal"])
+        optional["normal"] = np.empty((size, size, 3), np.uint8)
+        png.decode(members[NORMAL], optional["normal"])
     if RGB in members:
-        images |= {"rgb": jpeg.decode(members[RGB]), "landmarks": np.array(facts["landmarks"])}
+        optional["rgb"] = np.empty((size, size, 3), np.uint8)
+        jpeg.decode(members[RGB], optional["rgb"])
+        optional["landmarks"] = np.array(facts["landmarks"], np.float64)
     if COEFFICIENTS in members:
-        images["coefficients"] = np.frombuffer(
-            bytes(members[COEFFICIENTS]), "<f4", offset=_NPY_HEADER
-        )
-    numbers = ("identity", "expression", "view", "yaw_deg", "pitch_deg", "roll_deg")
-    arrays = ("intrinsics", "world_to_camera", "nose")
-    fields = {name: facts[name] for name in numbers}
-    fields |= {name: np.array(facts[name], np.float64) for name in arrays}
-    return Sample(key, **fields, **images)
+        optional["coefficients"] = np.frombuffer(bytes(members[COEFFICIENTS][_NPY_HEADER:]), "<f4")
+    fields = {name: facts[name] for name in _NUMBERS}
+    fields |= {name: np.array(facts[name], np.float64) for name in _ARRAYS}
+    return Sample(key, depth=depth, **fields, **optional)
 
 
 def content_digest(key: bytes, label: bytes, images: Iterable[UInt16Array | UInt8Array]) -> bytes:

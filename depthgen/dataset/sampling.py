@@ -113,7 +113,7 @@ class Sampler:
         assert self.albedo is not None
         root, numbers = Streams.seeded(self.recipe.seed), shots.numbers.reshape(-1, 3)
         weights = self.albedo.prior.draw(root.child("albedo", shots.numbers[:, 0, 0]))
-        colours = np.ascontiguousarray(self.albedo.colours.vertices(weights.astype(np.float32)))
+        colours = self.albedo.colours.vertices(weights.astype(np.float32))
         return colours, lights(
             root.child("light", *numbers.T), (numbers[:, 1] == 0) & (numbers[:, 2] == 0)
         )

@@ -2,14 +2,11 @@
 
 import hashlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
-from depthgen.cores import usable_cores
+from depthgen.cores import in_threads
 from depthgen.dataset.manifest import Manifest, Shard
 from depthgen.errors import DamagedShardError
 from depthgen.storage.store import Store
-
-_MOST_READERS = 8
 
 
 def read_shard(store: Store, shard: Shard) -> bytes:
@@ -39,10 +36,9 @@ def find_damage(
 
     problems, done = {}, 0
     progress(done, manifest.samples)
-    with ThreadPoolExecutor(min(usable_cores(), _MOST_READERS)) as pool:
-        for number, problem in enumerate(pool.map(problem_of, range(len(manifest.shards)))):
-            if problem:
-                problems[number] = problem
-            done += manifest.shards[number].samples
-            progress(done, manifest.samples)
+    for number, problem in enumerate(in_threads(problem_of, range(len(manifest.shards)), 64)):
+        if problem:
+            problems[number] = problem
+        done += manifest.shards[number].samples
+        progress(done, manifest.samples)
     return problems

@@ -16,6 +16,7 @@ from depthgen.simd import (
     absolute,
     floor,
     gather,
+    gather_pairs,
     load,
     maximum,
     rint,
@@ -138,8 +139,8 @@ def _interpolate(sheet: Float32Array, shape: tuple[int, int], u: Any, v: Any, ju
     left, top, stride = floor(u), floor(v), sheet.shape[1]
     inside = (left >= -1) & (top >= -1) & (left < shape[1]) & (top < shape[0])
     at, right, low = (top + 1) * stride + left + 1, u - left, v - top
-    a, b = gather(sheet, at, inside), gather(sheet, at + 1, inside)
-    c, d = gather(sheet, at + stride, inside), gather(sheet, at + (stride + 1), inside)
+    a, b = gather_pairs(sheet, at, inside)
+    c, d = gather_pairs(sheet, at + stride, inside)
     nearest = where(low < 0.5, where(right < 0.5, a, b), where(right < 0.5, c, d))
     change = weights = splat(0)
     for depth, share in (

@@ -9,7 +9,7 @@ from depthgen.arrays import Float32Array, Int32Array
 from depthgen.jit import inlined, kernel
 from depthgen.simd import IS_ONE_REGISTER, LANES, aligned_empty, load, prefetch, splat, store
 
-_VERTICES_IN_CACHE = 32
+_VERTICES_IN_CACHE, _VALUES_IN_CACHE = 32, 256
 _GROUPS = 2 if IS_ONE_REGISTER else 1  # blended together, so that the sums fit in registers
 
 
@@ -33,7 +33,9 @@ class LinearMesh:
         if indices is None:
             indices = np.arange(len(self.mean), dtype=np.int32)
         groups = self.vertices_in_lanes(weights, indices)
-        return groups.transpose(0, 3, 1, 2).reshape(-1, len(indices), 3)[: len(weights)]
+        meshes = np.empty((len(weights), len(indices), 3), np.float32)
+        _separate(groups.reshape(len(groups), -1, LANES), meshes.reshape(len(meshes), -1))
+        return meshes
 
     def vertices_in_lanes(self, weights: Float32Array, indices: Int32Array) -> Float32Array:
         """(N, K) weights to (G, V, 3, 16) positions: mesh `16 * g + lane` is at `[g, :, :, lane]`.
@@ -101,3 +103,14 @@ def _blend(
                 if _GROUPS == 2:
                     _keep(groups[2 * turn + 1, a], a1)
                     _keep(groups[2 * turn + 1, b], b1)
+
+
+@kernel
+def _separate(groups: Float32Array, meshes: Float32Array) -> None:
+    """(G, D, 16) to (N, D), a stretch at a time that stays in the cache."""
+    for first in range(0, meshes.shape[1], _VALUES_IN_CACHE):
+        for number in range(len(meshes)):
+            values = groups[number // LANES, first : first + _VALUES_IN_CACHE]
+            mesh = meshes[number, first:]
+            for place in range(len(values)):
+                mesh[place] = values[place, number % LANES]

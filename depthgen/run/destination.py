@@ -65,7 +65,7 @@ def _check_same(store: Store, plan: Plan, sampler: Sampler, backend: str) -> Non
 
 def claim(store: Store, sampler: Sampler, backend: str) -> None:
     """Write the plan. Of two different jobs that start at once, one is refused here."""
-    libraries = {name: version(name) for name in ("numpy", "numba", "pillow")}
+    libraries = {name: version(name) for name in ("numpy", "numba")}
     plan = Plan.model_validate(
         {
             "format_version": FORMAT_VERSION,

@@ -10,9 +10,10 @@ import numpy as np
 
 from depthgen.arrays import Int64Array
 from depthgen.cores import usable_cores
+from depthgen.dataset.archive import Archive
 from depthgen.dataset.batch import decode_frames
 from depthgen.dataset.manifest import Manifest
-from depthgen.dataset.reader import Dataset, Members, by_key
+from depthgen.dataset.reader import Dataset
 from depthgen.dataset.recipe import Recipe
 from depthgen.dataset.recipe_file import is_recipe_file, read_recipe_file
 from depthgen.dataset.sampling import Sampler
@@ -38,9 +39,7 @@ class Source(Protocol):
         """Of the manifest, or of the recipe and the model."""
         ...
 
-    def undecoded(self, number: int, threads: int = 1) -> dict[str, Members]:
-        """One shard's files, by key and suffix."""
-        ...
+    def undecoded(self, number: int, threads: int = 1) -> Archive: ...
 
     def blaming(self, number: int) -> AbstractContextManager[None]: ...
 
@@ -59,10 +58,11 @@ class OnTheFly:
         ).hexdigest()
         self._sampler = Sampler(recipe, model)
 
-    def undecoded(self, number: int, threads: int = 1) -> dict[str, Members]:
+    def undecoded(self, number: int, threads: int = 1) -> Archive:
         renderer = CpuRenderer(self._sampler.model.mesh)
         with closing(ShardWriter(self._sampler, renderer, threads)) as writer:
-            return by_key(writer.build(number)[0])
+            data, shard = writer.build(number)
+        return Archive(data, self.recipe, shard.samples)
 
     def blaming(self, number: int) -> AbstractContextManager[None]:
         return nullcontext()
@@ -73,8 +73,9 @@ class OnTheFly:
         with closing(ShardWriter(self._sampler, renderer, usable_cores())) as writer:
             for few in np.split(people, range(512, len(people), 512)):
                 records = writer.records(np.column_stack([few, 0 * few]), 1)
-                samples = by_key(b"".join(record.members for record in records))
-                yield decode_frames(list(samples.values()), recipe.size, with_colour)[0], few
+                archive = Archive(b"".join(one.members for one in records), recipe, len(few))
+                chosen = [archive[place] for place in range(len(few))]
+                yield decode_frames(chosen, recipe.size, with_colour)[0], few
 
 
 def open_source(

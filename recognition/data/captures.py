@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from depthgen.arrays import Int64Array
-from depthgen.cores import usable_cores
+from depthgen.cores import in_bursts
 from depthgen.depth.capture import misplace
 from depthgen.depth.frames import Frames
 from depthgen.errors import DepthgenError
@@ -20,7 +19,7 @@ from recognition.data.epochs import EpochBatches, Reader
 from recognition.data.records import Record
 from recognition.design import Inputs
 
-_AHEAD = 32
+_AT_ONCE = 32
 
 
 def _hash(text: str) -> str:
@@ -56,11 +55,8 @@ class Captures:
     def read(
         self, rows: Int64Array, inputs: Inputs, repeat: int = 0
     ) -> Iterator[tuple[Int64Array, Frames]]:
-        with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
-            for first in range(0, len(rows), _AHEAD):
-                few = rows[first : first + _AHEAD]
-                loaded = pool.map(lambda row: self._loader.load(self.records[row], inputs), few)
-                yield from zip(few[:, None], loaded, strict=True)
+        loaded = in_bursts(lambda row: self._loader.load(self.records[row], inputs), rows, _AT_ONCE)
+        return zip(rows[:, None], loaded, strict=True)
 
     def training_batches(
         self, inputs: Inputs, batch_size: int, seed: int

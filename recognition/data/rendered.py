@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from depthgen.arrays import Int64Array
+from depthgen.cores import in_bursts, usable_cores
 from depthgen.dataset import layout
 from depthgen.dataset.views import view_angles
 from depthgen.depth.frames import Frames
@@ -20,6 +21,7 @@ from recognition.data.shards import FRAMES_AT_ONCE, Shard, ShardBatches
 from recognition.design import Inputs
 
 _MOST_SAMPLES = 50_000_000  # to test on, which holds a few numbers for each
+_PARTS_AT_ONCE = 16
 _POSES = ["frontal", "under 35 degrees", "35 to 60 degrees", "over 60 degrees"]
 _SUBSETS = ["neutral", "expression", "pose", "pose and expression"]
 
@@ -64,11 +66,18 @@ class Rendered:
         rows, length = np.sort(rows), self.source.recipe.samples_in_shard(0)
         streams = Streams.seeded(self._seed).child("test", repeat)
         numbers, firsts = np.unique(rows // length, return_index=True)
-        for number, own in zip(numbers.tolist(), np.split(rows, firsts[1:]), strict=False):
-            shard = Shard(self.source, number, self._capture, inputs, 2)
-            for first in range(0, len(own), FRAMES_AT_ONCE):
-                few = own[first : first + FRAMES_AT_ONCE]
-                yield few, shard.read(few % length, streams)[0]
+
+        def parts() -> Iterator[tuple[Shard, Int64Array]]:
+            for number, own in zip(numbers.tolist(), np.split(rows, firsts[1:]), strict=False):
+                shard = Shard(self.source, number, self._capture, inputs, usable_cores())
+                for first in range(0, len(own), FRAMES_AT_ONCE):
+                    yield shard, own[first : first + FRAMES_AT_ONCE]
+
+        def read(part: tuple[Shard, Int64Array]) -> tuple[Int64Array, Frames]:
+            shard, few = part
+            return few, shard.read(few % length, streams)[0]
+
+        return in_bursts(read, parts(), _PARTS_AT_ONCE)
 
     def training_batches(
         self, inputs: Inputs, batch_size: int, seed: int

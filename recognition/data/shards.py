@@ -4,7 +4,6 @@ import numpy as np
 
 from depthgen.arrays import Int64Array
 from depthgen.dataset.batch import decode_frames
-from depthgen.dataset.reader import Members
 from depthgen.dataset.recipe import Recipe
 from depthgen.depth.capture import simulate
 from depthgen.depth.frames import Frames
@@ -26,11 +25,11 @@ class Shard:
     ) -> None:
         self._source, self._number, self._capture = source, number, capture
         self._with_colour = bool(inputs.rgb)
-        self._samples: list[Members] = list(source.undecoded(number, threads).values())
+        self._archive = source.undecoded(number, threads)
 
     def read(self, places: Int64Array, streams: Streams) -> tuple[Frames, Int64Array]:
-        chosen = [self._samples[place] for place in places.tolist()]
         with self._source.blaming(self._number):
+            chosen = [self._archive[place] for place in places.tolist()]
             frames, numbers = decode_frames(chosen, self._source.recipe.size, self._with_colour)
         return simulate(frames, self._capture, streams.child(*np.transpose(numbers))), numbers[:, 0]
 

@@ -2,6 +2,7 @@ import io
 import tarfile
 
 import numpy as np
+import pytest
 
 from depthgen.codec import tar
 
@@ -15,10 +16,15 @@ def test_tarfile_reads_a_record():
         assert {(m.mtime, m.uid, m.uname) for m in archive} == {(0, 0, "")}
 
 
-def test_members_reads_what_tarfile_writes():
+def test_index_reads_what_tarfile_writes():
     with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=tarfile.USTAR_FORMAT) as out:
         for name, data in FILES.items():
             member = tarfile.TarInfo(name)
             member.size = len(data)
             out.addfile(member, io.BytesIO(data))
-    assert dict(tar.members(file.getvalue())) == FILES
+    data = file.getvalue()
+    places = tar.index(data, len(FILES))
+    assert {data[a:b].decode(): data[a + tar.BLOCK : c] for a, b, c in places} == FILES
+    for archive, count in (data, 4), (data, 6), (data[: places[-1, 2] - 1], 5), (b"", 10**12):
+        with pytest.raises(ValueError, match="whole files"):
+            tar.index(archive, count)
