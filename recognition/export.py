@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from recognition.inputs import empty_arrays
+from recognition.inputs import shapes
 from recognition.names import ACW, RGB, SINGLE
 from recognition.nets.onnx import OnnxBackbone
 from recognition.recogniser import Recogniser
@@ -36,9 +36,7 @@ def to_onnx(network: Recogniser) -> tuple[bytes, bytes | None]:
     Such a backbone stays a file of its own, and the graph takes its output as `rgb_features`.
     """
     design, foreign = network.design, None
-    examples = {
-        name: torch.from_numpy(x).zero_() for name, x in empty_arrays(design.inputs, 2).items()
-    }
+    examples = {name: torch.zeros(shape) for name, shape in shapes(design.inputs, 2).items()}
     if RGB in network.backbones and isinstance(backbone := network.backbones[RGB], OnnxBackbone):
         examples[RGB_FEATURES], foreign = (
             backbone(examples.pop(RGB)),

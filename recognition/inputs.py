@@ -13,15 +13,10 @@ from recognition.names import DEPTH, RGB
 Batch = dict[str, Tensor]
 
 
-def empty_arrays(inputs: Inputs, count: int) -> dict[str, Float32Array]:
-    shapes = {
-        RGB: (3, inputs.rgb or 0),
-        DEPTH: (CHANNELS, inputs.depth.size if inputs.depth else 0),
-    }
-    return {
-        name: np.empty((count, shapes[name][0], shapes[name][1], shapes[name][1]), np.float32)
-        for name in inputs.modalities
-    }
+def shapes(inputs: Inputs, count: int) -> dict[str, tuple[int, ...]]:
+    """Of a batch of each modality."""
+    sides = {RGB: (3, inputs.rgb or 0), DEPTH: (CHANNELS, inputs.depth.size if inputs.depth else 0)}
+    return {name: (count, *sides[name], sides[name][1]) for name in inputs.modalities}
 
 
 def fill_arrays(
@@ -42,7 +37,7 @@ def fill_arrays(
 
 def to_batch(frames: Frames, inputs: Inputs) -> Batch:
     """Only the modalities that the frames have."""
-    arrays = empty_arrays(inputs, len(frames))
+    arrays = {name: np.empty(s, np.float32) for name, s in shapes(inputs, len(frames)).items()}
     return {
         name: torch.from_numpy(arrays[name])
         for name in fill_arrays(frames, inputs, arrays, slice(None))

@@ -17,6 +17,8 @@ from recognition.names import ACW, DEPTH, HYBRID, JOINT, RGB, SCORE, SINGLE
 from recognition.nets import backbones
 from recognition.nets.layers import EMBEDDING, embedding_layer
 
+FACES_AT_ONCE = 64  # enough for the convolutions, and few enough to stay in the cache
+
 
 class Description(NamedTuple):
     """What one branch makes of N faces. A face that lacks the branch's input has zeros."""
@@ -89,8 +91,11 @@ class Recogniser(nn.Module):
     @torch.no_grad()
     def describe(self, frames: Frames) -> dict[str, Description]:
         device = next(iter(self.state_dict().values())).device
-        batch = {name: x.to(device) for name, x in to_batch(frames, self.design.inputs).items()}
-        found = self.features(batch)
+        parts = []
+        for first in range(0, len(frames), FACES_AT_ONCE):
+            batch = to_batch(frames[first : first + FACES_AT_ONCE], self.design.inputs)
+            parts.append(self.features({name: x.to(device) for name, x in batch.items()}))
+        found = {name: torch.cat([part[name] for part in parts]) for name in next(iter(parts), [])}
         if not set(found) & set(self.branches):
             raise DepthgenError(
                 f"This recogniser needs {' and '.join(self.design.inputs.modalities)}."

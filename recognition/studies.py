@@ -15,7 +15,7 @@ from recognition.data.collection import Collection
 from recognition.evaluation.degrade import Degradation
 from recognition.evaluation.report import evaluate
 from recognition.fusion import acw
-from recognition.inputs import empty_arrays
+from recognition.inputs import shapes
 from recognition.names import ACW, DEPTH, RGB, SCORE
 from recognition.recogniser import Recogniser
 from recognition.schemes.assemble import Part, assemble, load_part
@@ -106,8 +106,8 @@ def compare_schemes(
 @torch.no_grad()
 def extraction_ms(network: Recogniser, modalities: list[str], compare: bool = False) -> float:
     """Milliseconds a face from prepared images to embeddings: the median of 5 batches of 64."""
-    arrays, times = empty_arrays(network.design.inputs, 64), []
-    batch = {name: torch.rand(arrays[name].shape, device=hardware.device()) for name in modalities}
+    sizes, times = shapes(network.design.inputs, 64), []
+    batch = {name: torch.rand(sizes[name], device=hardware.device()) for name in modalities}
     for _ in range(6):
         start = time.perf_counter()
         with hardware.mixed_precision(hardware.device()):

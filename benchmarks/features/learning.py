@@ -59,12 +59,11 @@ def forward(folder, faces):
     from depthgen.allocator import keep_freed_memory
     from recognition import load_recogniser
     from recognition.evaluation.embed import features_of
-    from recognition.inputs import empty_arrays
+    from recognition.inputs import shapes
 
     keep_freed_memory()
     network = load_recogniser(folder)
-    arrays = empty_arrays(network.design.inputs, BATCH)
-    batch = {name: torch.rand(array.shape) for name, array in arrays.items()}
+    batch = {name: torch.rand(s) for name, s in shapes(network.design.inputs, BATCH).items()}
     return repeated(partial(features_of, network, batch), faces / BATCH, 30)
 
 

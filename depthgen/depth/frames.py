@@ -1,6 +1,9 @@
 """The one type that carries images, rendered or real, to a network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from depthgen.arrays import Float32Array, UInt8Array
 
@@ -30,3 +33,10 @@ class Frames:
 
     def __len__(self) -> int:
         return len(self.depth.mm) if self.depth else len(self.colour.rgb) if self.colour else 0
+
+    def __getitem__(self, rows: slice) -> "Frames":
+        def cut(part: Any) -> Any:
+            arrays = {name: x for name, x in vars(part).items() if isinstance(x, np.ndarray)}
+            return replace(part, **{name: x[rows] for name, x in arrays.items()})
+
+        return Frames(self.depth and cut(self.depth), self.colour and cut(self.colour))

@@ -4,24 +4,32 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
+from depthgen.allocator import keep_freed_memory
 from depthgen.arrays import Int64Array
 from depthgen.depth.frames import Frames
 from depthgen.errors import DepthgenError
 from depthgen.portable import Streams
+from recognition.data import buffers
 from recognition.design import Inputs
-from recognition.inputs import empty_arrays, fill_arrays
+from recognition.inputs import fill_arrays, shapes
 
 _MOST_WORKERS = 256
 
 # Reads some samples of one block, by their places in it: their frames and their labels.
 Reader = Callable[[Int64Array, Streams], tuple[Frames, Int64Array]]
+
+
+class _Part(NamedTuple):
+    read: Reader
+    places: Int64Array
+    rows: slice  # of the batch
 
 
 def step_ranges(samples: int, batch_size: int, rank: int, ranks: int, lanes: int) -> Int64Array:
@@ -88,13 +96,16 @@ class EpochBatches(IterableDataset[tuple[Any, Tensor]]):
         epoch, first, lanes = self._next[worker].tolist()
         self._next[worker::workers] = torch.tensor([epoch + 1, 0, lanes])
         steps = range(first + worker, self._steps, workers)
-        return self._batches(epoch, steps, lanes or workers, 1 if info else torch.get_num_threads())
+        if info is None:
+            return self._batches(epoch, steps, lanes or 1, torch.get_num_threads(), buffers.private)
+        keep_freed_memory()
+        return self._batches(epoch, steps, lanes or workers, 1, buffers.for_a_worker())
 
     def open_block(self, number: int, threads: int) -> Reader:
         raise NotImplementedError
 
     def _batches(
-        self, epoch: int, steps: range, lanes: int, threads: int
+        self, epoch: int, steps: range, lanes: int, threads: int, allocate: buffers.Allocator
     ) -> Iterator[tuple[Any, Tensor]]:
         streams = Streams.seeded(self.seed).child("epoch", epoch)
         blocks = streams.child("blocks").order(len(self._block_sizes))
@@ -107,30 +118,32 @@ class EpochBatches(IterableDataset[tuple[Any, Tensor]]):
             order = streams.child("samples", number).order(self._block_sizes[number])
             return self.open_block(number, threads), order
 
+        def parts(first: int, last: int) -> Iterator[_Part]:
+            at = first
+            while at < last:
+                turn = int(np.searchsorted(starts, at, "right")) - 1
+                read, order = opened(turn)
+                end = min(at + self.frames_at_once, last, starts[turn + 1])
+                places = order[at - starts[turn] : end - starts[turn]]
+                yield _Part(read, places, slice(at - first, end - first))
+                at = end
+
         with ThreadPoolExecutor(threads) as pool:
+            run = pool.map if threads > 1 else map
             for first, last in ranges[steps].tolist():
-                parts, at = [], first
-                while at < last:
-                    turn = int(np.searchsorted(starts, at, "right")) - 1
-                    (read, order), end = (
-                        opened(turn),
-                        min(at + self.frames_at_once, last, starts[turn + 1]),
-                    )
-                    parts.append((read, order[at - starts[turn] : end - starts[turn]], at - first))
-                    at = end
-                yield self._assemble(parts, last - first, streams, pool.map if threads > 1 else map)
+                yield self._assemble(list(parts(first, last)), streams, allocate, run)
 
     def _assemble(
-        self, parts: list[tuple[Reader, Int64Array, int]], count: int, streams: Streams, run: Any
+        self, parts: list[_Part], streams: Streams, allocate: buffers.Allocator, run: Any
     ) -> tuple[Any, Tensor]:
-        arrays, labels = empty_arrays(self.inputs, count), np.empty(count, np.int64)
+        labels = np.empty(parts[-1].rows.stop, np.int64)
+        made = {name: allocate(shape) for name, shape in shapes(self.inputs, len(labels)).items()}
+        arrays = {name: buffer.array for name, buffer in made.items()}
 
-        def fill(part: tuple[Reader, Int64Array, int]) -> None:
-            read, places, first = part
-            rows = slice(first, first + len(places))
-            frames, labels[rows] = read(places, streams)
-            fill_arrays(frames, self.inputs, arrays, rows)
+        def fill(part: _Part) -> None:
+            frames, labels[part.rows] = part.read(part.places, streams)
+            fill_arrays(frames, self.inputs, arrays, part.rows)
 
         list(run(fill, parts))
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        tensors = {name: buffer.tensor for name, buffer in made.items()}
         return tensors if len(tensors) > 1 else tensors.popitem()[1], torch.from_numpy(labels)

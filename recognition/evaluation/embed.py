@@ -12,9 +12,8 @@ from depthgen.depth.frames import Frames
 from recognition import hardware
 from recognition.design import Design
 from recognition.inputs import Batch, to_batch
-from recognition.recogniser import Description
+from recognition.recogniser import FACES_AT_ONCE, Description
 
-_BATCH = 64
 Features = dict[str, Tensor]
 
 
@@ -48,7 +47,7 @@ def batches(
         if waiting and waiting[0][1].keys() != batch.keys():
             yield joined()
         waiting.append((rows, batch))
-        if sum(len(held) for held, _ in waiting) >= _BATCH:
+        if sum(len(held) for held, _ in waiting) >= FACES_AT_ONCE:
             yield joined()
     if waiting:
         yield joined()

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -116,3 +117,19 @@ def test_a_damaged_shard_stops_the_epoch_with_its_name(dataset, tmp_path, worker
     shard.write_bytes(shard.read_bytes().replace(b'"view":1', b'"view":2', 1))
     with pytest.raises(DepthgenError, match=r"000003\.tar is altered"):
         list(DataLoader(ShardBatches(tmp_path / "a", 16, inputs=SMALL), None, num_workers=workers))
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_a_batch_that_is_kept_is_never_written_over(paired, start):
+    batches = ShardBatches(paired[0], 6, inputs=SMALL)
+    kept, copies, files = [], [], set()
+    for step, (inputs, _) in enumerate(
+        DataLoader(batches, None, num_workers=1, multiprocessing_context=start)
+    ):
+        files.add(os.fstat(inputs.untyped_storage()._get_shared_fd()).st_ino)
+        if step % 3 == 0:
+            kept.append(inputs[1:, 0].numpy())  # only a view of a view is left
+            copies.append(kept[-1].copy())
+    assert np.array_equal(kept, copies)
+    assert len(np.unique(copies, axis=0)) == 16
+    assert len(files) < 30  # of 48, so the others' memory was used again

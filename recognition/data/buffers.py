@@ -1,0 +1,77 @@
+"""Memory for batches. A loader's worker reuses it once no process refers to it any more.
+
+torch copies each batch into new shared memory, which costs about as much as making the batch.
+"""
+
+import math
+import mmap
+import os
+import sys
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from depthgen.arrays import Float32Array
+
+_MOST_KEPT = 12
+
+
+class Buffer(NamedTuple):
+    array: Float32Array  # to fill
+    tensor: Tensor  # the same memory, to hand on
+
+
+Allocator = Callable[[tuple[int, ...]], Buffer]
+
+
+def private(shape: tuple[int, ...]) -> Buffer:
+    array = np.empty(shape, np.float32)
+    return Buffer(array, torch.from_numpy(array))
+
+
+def for_a_worker() -> Allocator:
+    return _Pool().take if sys.platform == "linux" else private
+
+
+class _Block:
+    def __init__(self, size: int) -> None:
+        self.size, self._file = size, os.memfd_create("batch")
+        os.ftruncate(self._file, size)
+        self._memory = mmap.mmap(self._file, size)
+
+    def __del__(self) -> None:
+        os.close(self._file)
+
+    def lend(self, shape: tuple[int, ...]) -> Buffer | None:
+        """None while it is on loan.
+
+        The tensor gets an opening of the file of its own, which is locked. Its descriptor travels
+        with the tensor, and the kernel unlocks it when the last copy in any process is closed.
+        """
+        import fcntl
+
+        with open(f"/proc/self/fd/{self._file}", "r+b", 0) as loan:
+            try:
+                fcntl.flock(loan, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return None
+            storage = torch.UntypedStorage._new_shared_fd_cpu(loan.fileno(), self.size)
+        tensor = torch.empty(0, dtype=torch.float32).set_(storage).view(shape)
+        return Buffer(np.frombuffer(self._memory, np.float32).reshape(shape), tensor)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self._blocks: deque[_Block] = deque(maxlen=_MOST_KEPT)
+
+    def take(self, shape: tuple[int, ...]) -> Buffer:
+        size = 4 * math.prod(shape)
+        for block in self._blocks:
+            if block.size == size and (buffer := block.lend(shape)):
+                return buffer
+        self._blocks.append(_Block(size))
+        return self.take(shape)
