@@ -53,7 +53,7 @@ class Pyrender:
 
 
 class Moderngl:
-    """All views of a mesh in one atlas, with one read-back."""
+    """All views of a mesh in one atlas, as far as they fit, with one read-back."""
 
     VERTEX = """#version 330
     uniform mat4 to_clip; in vec3 position; out float depth;
@@ -67,7 +67,8 @@ class Moderngl:
         self.size, self.gl = size, moderngl.create_context(standalone=True, backend="egl")
         self.gl.enable(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
         self.gl.front_face = "cw"  # rows are drawn top first, which mirrors the picture
-        atlas = (size, size * views)
+        self.rows = min(views, self.gl.info["GL_MAX_RENDERBUFFER_SIZE"] // size)
+        atlas = (size, size * self.rows)
         self.target = self.gl.framebuffer(
             self.gl.renderbuffer(atlas, 1, dtype="f4"), self.gl.depth_renderbuffer(atlas)
         )
@@ -88,6 +89,10 @@ class Moderngl:
 
     def render(self, vertices, poses):
         self.vertices.write(vertices[: self.vertices.size // 12])
+        parts = np.split(poses, range(self.rows, len(poses), self.rows))
+        return np.concatenate(list(map(self.draw, parts))) if parts[1:] else self.draw(poses)
+
+    def draw(self, poses):
         self.target.use()
         self.target.clear()
         for view, pose in enumerate(poses):
@@ -95,7 +100,9 @@ class Moderngl:
             to_clip = self.lens @ np.vstack([pose, (0, 0, 0, 1)])
             self.program["to_clip"].write(to_clip.T.astype("f4").tobytes())
             self.mesh.render()
-        pixels = self.target.read((0, 0, *self.target.size), components=1, dtype="f4")
+        pixels = self.target.read(
+            (0, 0, self.size, self.size * len(poses)), components=1, dtype="f4"
+        )
         return np.frombuffer(pixels, "f4").reshape(-1, self.size, self.size)
 
 

@@ -47,7 +47,7 @@ def stage_costs(model: FaceModel, recipe: Recipe, device: Device | None) -> dict
     if device is None:
         order = split(model.mesh).vertex_order
         costs["Mesh"] = seconds(partial(model.mesh.vertices_in_lanes, shots.weights, order))
-        costs["Rasterising"] = rendering - costs["Mesh"]
+        costs["Rasterising"] = rendering  # the renderer has kept the meshes
     else:
         costs["Mesh, rasterising and read-back"] = rendering
 

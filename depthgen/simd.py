@@ -155,7 +155,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
-def _gathered(context: Any, builder: Any, signature: Any, args: Any, count: int) -> list[Any]:
+def _gathered(count: int, context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     """`count` neighbours at each lane's offset, as that many vectors."""
     lanes = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), LANES))
     places = builder.fptosi(builder.select(lanes, args[1], _FLOATS(None)), _INTEGERS)
@@ -177,7 +177,7 @@ def _gathered(context: Any, builder: Any, signature: Any, args: Any, count: int)
 def gather(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
     """`array[offsets]` in the lanes of the mask, and 0 in the others."""
 
-    return _VECTOR(array, _VECTOR, types.uint16), lambda *given: _gathered(*given, 1)[0]
+    return _VECTOR(array, _VECTOR, types.uint16), lambda *given: _gathered(1, *given)[0]
 
 
 @intrinsic
@@ -185,7 +185,7 @@ def gather_pairs(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
     """Like `gather` at `offsets` and at `offsets + 1`, with half the loads."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pair = _gathered(context, builder, signature, args, 2)
+        pair = _gathered(2, context, builder, signature, args)
         return context.make_tuple(builder, signature.return_type, pair)
 
     return types.UniTuple(_VECTOR, 2)(array, _VECTOR, types.uint16), emit

@@ -123,8 +123,9 @@ def places(bench):
             cluster.add_node(num_cpus=cores // 2, **SMALL)
             timings = both(bench, fields, model, ray=cluster.address)
         bench.add(f"Render {count} on two Ray nodes", floor, **timings)
-        with loopback_s3():
-            timings = both(bench, fields, model, url=f"s3://bucket/{fields['ids']}")
+        with loopback_s3() as s3:
+            timings = both(bench, fields, model, url="s3://bucket/faces")
+            s3.rm(s3.find("bucket"))
         bench.add(f"Render {count} to S3", floor, **timings)
 
 

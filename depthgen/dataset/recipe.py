@@ -22,12 +22,16 @@ MOST_SPACED_IDENTITIES = 100_000  # each is compared with all before it
 MOST_SHARDS = 1_000_000
 _MOST_SHARD_PIXELS = 4_000_000_000  # about 2 GB; a shard is built in memory
 _USUAL_SHARD_SAMPLES = 10_000
+_FACES_DRAWN_AT_ONCE = 16
 
 
 def _usual_shard_size(fields: dict[str, Any]) -> int:
-    """About 100 MB of depth, whatever the image size."""
+    """About 100 MB of depth. A shard of large images has few faces, so they fill whole draws."""
     size, views = fields.get("size", 128), fields.get("views", 1)
-    return int(max(_USUAL_SHARD_SAMPLES * 128**2 // max(size, 128) ** 2, views))
+    if size <= 128:
+        return _USUAL_SHARD_SAMPLES
+    samples, step = _USUAL_SHARD_SAMPLES * 128**2 // size**2, _FACES_DRAWN_AT_ONCE * views
+    return int(max(min(-(-samples // step) * step, 4 * samples), views))
 
 
 class Recipe(BaseModel):

@@ -19,6 +19,7 @@ class CpuRenderer:
     def __init__(self, mesh: LinearMesh) -> None:
         self._mesh = mesh
         self._patches = patches.split(mesh)
+        self._latest: tuple[bytes, Float32Array] | None = None
 
     def render(self, weights: Float32Array, cameras: Cameras) -> UInt16Array:
         return self._draw(weights, cameras, None)
@@ -32,12 +33,20 @@ class CpuRenderer:
     def close(self) -> None:
         """There is nothing to release."""
 
+    def _meshes(self, weights: Float32Array) -> Float32Array:
+        """The latest are kept, because large images are asked for a few views at a time."""
+        latest = self._latest
+        if latest is None or latest[0] != weights.tobytes():
+            groups = self._mesh.vertices_in_lanes(weights, self._patches.vertex_order)
+            latest = self._latest = weights.tobytes(), groups
+        return latest[1]
+
     def _draw(
         self, weights: Float32Array, cameras: Cameras, spots_out: UInt32Array | None
     ) -> UInt16Array:
         projections, size = cameras.projections(), cameras.size
         count, views = projections.shape[:2]
-        groups = self._mesh.vertices_in_lanes(weights, self._patches.vertex_order)
+        groups = self._meshes(weights)
         images, canvas = np.empty((count, views, size * size), np.uint16), Canvas.blank(size)
         nearness = canvas.nearness.reshape(-1).view(np.int32)
         spots = None if spots_out is None else Spots.blank(nearness.size)

@@ -3,7 +3,7 @@
 A face's triangle covers about a pixel or less, so the cost is per triangle, and vectors go across
 meshes and not across pixels. The lanes hold different faces seen from nearly the same side, so
 they agree on which triangles face away and on how large the others are. No lane's result depends
-on another lane or on the order of the triangles.
+on another lane or on the order of the triangles. Only a large triangle is drawn lane by lane.
 
 Array indices are unsigned, which spares numba's check for negative ones.
 """
@@ -17,6 +17,7 @@ from depthgen.jit import inlined, kernel
 from depthgen.render.patches import MOST_TRIANGLES, Patches
 from depthgen.render.renderer import MOST_STEPS, NEAR_MM, SHARE_BITS, SHARE_STEPS, STEPS_PER_MM
 from depthgen.simd import (
+    LANE_NUMBERS,
     LANES,
     aligned_empty,
     ceil,
@@ -33,6 +34,8 @@ from depthgen.simd import (
 
 _POINT = 3 * LANES
 _QUEUED = 16  # vectors, so that one byte can name any queued lane
+_LARGE_PIXELS = 40  # in a box; from here on, walking it costs more than sweeping each lane's
+_FIELDS = 13
 _EACH_BYTE = 0x0101010101010101
 # For each byte, the places of its set bits, packed one to a byte.
 _SET_BITS = np.array(
@@ -63,6 +66,7 @@ class Canvas(NamedTuple):
     lane_starts: UInt32Array  # where each lane's image starts in `nearness`
     screen: Float32Array  # u, v and 1/z of one patch's vertices
     candidates: UInt32Array  # the patch's triangles that may cover a pixel
+    triangle: Float32Array  # (13, 16) what `_sweep` is given
     queued_nearness: Float32Array
     queued_pixels: UInt32Array
     queued_hits: UInt16Array  # one bit a lane
@@ -77,6 +81,7 @@ class Canvas(NamedTuple):
             lane_starts=np.arange(LANES, dtype=np.uint32) * np.uint32(nearness.shape[1]),
             screen=aligned_empty((3 * MOST_TRIANGLES * _POINT,)),
             candidates=np.empty(MOST_TRIANGLES + 1, np.uint32),
+            triangle=aligned_empty((_FIELDS, LANES)),
             queued_nearness=aligned_empty((_QUEUED * LANES,)),
             queued_pixels=aligned_empty((_QUEUED * LANES,), np.uint32),
             queued_hits=np.empty(_QUEUED, np.uint16),
@@ -146,6 +151,36 @@ def _set_up(screen: Float32Array, corners: UInt32Array, size: int) -> Any:
 
 
 @inlined
+def _sample(a: Any, b: Any, c: Any, towards_b: Any, towards_c: Any, u: Any, v: Any) -> Any:
+    """Whether (u, v) is in the triangle, its 1/z there, and twice the areas opposite b and c."""
+    share_b, share_c = _edge(c, a, u, v), _edge(a, b, u, v)
+    inside = minimum(minimum(_edge(b, c, u, v), share_b), share_c) >= 0
+    return inside, a[2] + share_b * towards_b + share_c * towards_c, share_b, share_c
+
+
+@inlined
+def _sweep(canvas: Canvas, size: int, live: int, triangle: Any) -> None:
+    """Draw a large triangle lane by lane, with the vector along a row of pixels."""
+    for field in range(_FIELDS):
+        store(canvas.triangle, field * LANES, triangle[field])
+    for lane in range(LANES):
+        if not live >> lane & 1:
+            continue
+        own, image = canvas.triangle[:, lane], canvas.nearness[lane]
+        a, b, c = (own[0], own[1], own[2]), (own[3], own[4]), (own[5], own[6])
+        towards_b, towards_c, right = own[7], own[8], own[10]
+        top, bottom = int(own[11]), int(own[12])
+        for left in range(int(own[9]), int(right) + 1, LANES):
+            u, v = load(LANE_NUMBERS, 0) + left, splat(top)
+            in_box = u <= right
+            for at in range(top * size + left, bottom * size + left + 1, size):
+                inside, value, _, _ = _sample(a, b, c, towards_b, towards_c, u, v)
+                before = load(image, at)
+                store(image, at, where(inside & in_box, maximum(value, before), before))
+                v = v + 1
+
+
+@inlined
 def _steps(share: Any) -> Any:
     return rint(minimum(maximum(share, 0), 1) * SHARE_STEPS)
 
@@ -209,11 +244,18 @@ def draw(
             a, b, c, area, left, right, v, bottom, live = _set_up(canvas.screen, corners, size)
             per_area = 1 / area
             towards_b, towards_c = (b[2] - a[2]) * per_area, (c[2] - a[2]) * per_area
+            if spots is None:
+                is_large = live & ((right - left + 1) * (bottom - v + 1) > _LARGE_PIXELS)
+                if is_large:
+                    points = a[0], a[1], a[2], b[0], b[1], c[0], c[1]
+                    _sweep(
+                        canvas, size, live, (*points, towards_b, towards_c, left, right, v, bottom)
+                    )
+                    continue
             u = left
             while live:  # each lane walks its own box
-                share_b, share_c = _edge(c, a, u, v), _edge(a, b, u, v)
-                hits = live & (minimum(minimum(_edge(b, c, u, v), share_b), share_c) >= 0)
-                value = a[2] + share_b * towards_b + share_c * towards_c
+                inside, value, share_b, share_c = _sample(a, b, c, towards_b, towards_c, u, v)
+                hits = live & inside
                 store(canvas.queued_nearness, queued * LANES, value)
                 store(canvas.queued_pixels, queued * LANES, v * size + u)
                 canvas.queued_hits[np.uint32(queued)] = hits

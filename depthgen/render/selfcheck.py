@@ -75,11 +75,12 @@ def self_check(make_renderer: Callable[[LinearMesh], Renderer], timed: bool) -> 
 
 
 def _speed(renderer: Renderer) -> float:
-    radii, cameras, start = np.full((32, 1), 80, np.float32), _cameras(32, 4), time.perf_counter()
+    cameras, start = _cameras(32, 4), time.perf_counter()
 
     def keep_rendering(_: int) -> int:
         images = 0
         while time.perf_counter() < start + 0.5:
+            radii = np.full((32, 1), 80 + images / 1e5, np.float32)  # new meshes each time
             images += renderer.render(radii, cameras)[..., 0, 0].size
         return images
 

@@ -57,5 +57,6 @@ def images_per_second(sampler: Sampler, choice: Choice, cores: int) -> float:
         writer.records(faces[:1], 1)  # compiles the kernels
         images, start = 0, time.perf_counter()
         while time.perf_counter() < start + _TRIAL_S:
+            faces = np.roll(faces, 1, 0)  # so that the renderer makes the meshes again
             images += len(writer.records(faces, min(recipe.views, most_views)))
         return len(posts) * images / (time.perf_counter() - start)

@@ -18,6 +18,8 @@ from torch import Tensor
 from depthgen.arrays import Float32Array
 
 _MOST_KEPT = 12
+# What torch itself opens a tensor from another process with. It keeps a copy of the descriptor.
+_MAP_FILE = torch.UntypedStorage._new_shared_fd_cpu  # type: ignore[attr-defined]
 
 
 class Buffer(NamedTuple):
@@ -59,7 +61,7 @@ class _Block:
                 fcntl.flock(loan, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return None
-            storage = torch.UntypedStorage._new_shared_fd_cpu(loan.fileno(), self.size)
+            storage = _MAP_FILE(loan.fileno(), self.size)
         tensor = torch.empty(0, dtype=torch.float32).set_(storage).view(shape)
         return Buffer(np.frombuffer(self._memory, np.float32).reshape(shape), tensor)
 

@@ -22,7 +22,7 @@ def loopback_s3():
         s3fs.S3FileSystem.clear_instance_cache()
         try:
             fs = s3fs.S3FileSystem(use_listings_cache=False)
-            fs.mkdir("bucket")
+            fs.makedirs("bucket", exist_ok=True)  # one process's servers share their contents
             yield fs
         finally:
             server.stop()
