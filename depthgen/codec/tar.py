@@ -1,8 +1,6 @@
 """Plain USTAR archives with no times or owners, at a twentieth of `tarfile`'s cost a member."""
 
-import tarfile
 from collections.abc import Iterable
-from functools import lru_cache
 
 import numpy as np
 
@@ -11,41 +9,23 @@ from depthgen.jit import kernel
 
 BLOCK = 512
 END = bytes(2 * BLOCK)
-_NAME_BYTES, _SIZE_AT, _SIZE_DIGITS, _CHECKSUM = 100, 124, 11, slice(148, 156)
+_NAME_BYTES, _SIZE_AT, _SIZE_DIGITS = 100, 124, 11
 _ZERO = ord("0")
 _PADDING = [bytes(-length % BLOCK) for length in range(BLOCK)]
-
-
-@lru_cache(maxsize=16384)
-def _nameless_header(size: int) -> tuple[bytes, int, bytes]:
-    """The fields between the name and the checksum, the sum without a name, and the rest."""
-    info = tarfile.TarInfo("")
-    info.size = size
-    header = bytearray(info.tobuf(tarfile.USTAR_FORMAT))
-    header[329:345] = bytes(16)  # device numbers, which some Python versions fill in
-    header[_CHECKSUM] = b" " * 8
-    return (
-        bytes(header[_NAME_BYTES : _CHECKSUM.start]),
-        sum(header),
-        bytes(header[_CHECKSUM.stop :]),
-    )
+# A header's fields from the mode to the checksum, and those after it.
+_FIELDS = b"0000644\0" + b"0000000\0" * 2 + b"%011o\0" + b"00000000000\0"
+_REST = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK - 156, b"\0")
+_REST_SUM = sum(b" " * 8 + _REST)
 
 
 def record(key: bytes, files: Iterable[tuple[bytes, bytes]]) -> bytes:
     """One sample's members, from its key and its (suffix, content) pairs."""
     parts: list[bytes] = []
     for suffix, content in files:
-        name = key + suffix
-        fields, total, rest = _nameless_header(len(content))
-        checksum = b"%06o\0 " % (total + sum(name))
-        parts += (
-            name.ljust(_NAME_BYTES, b"\0"),
-            fields,
-            checksum,
-            rest,
-            content,
-            _PADDING[len(content) % BLOCK],
-        )
+        name, fields = key + suffix, _FIELDS % len(content)
+        checksum = b"%06o\0 " % (sum(name + fields) + _REST_SUM)
+        header = name.ljust(_NAME_BYTES, b"\0"), fields, checksum, _REST
+        parts += (*header, content, _PADDING[len(content) % BLOCK])
     return b"".join(parts)
 
 

@@ -71,7 +71,7 @@ def _images(
 ) -> Iterator[tuple[dict[str, Any], dict[str, list[bytes]]]]:
     """The lossless images and the other files by suffix, for a few samples at a time."""
     outputs, (faces, views, size, _) = sampler.recipe.outputs, depth.shape
-    depth, step = depth.reshape(-1, size, size), max(_PIXELS_IN_CACHE // size**2, 1)
+    depth, step = depth.reshape(-1, size, size), max(_PIXELS_IN_CACHE // size**2, 4)
     face = np.repeat(np.arange(faces, dtype=np.int32), views)
     if spots is not None:
         spots, (albedo, lights) = spots.reshape(depth.shape), sampler.colours(shots)
@@ -101,9 +101,10 @@ def _npy(values: Float32Array) -> bytes:
 
 
 def _refuse_blank(depth: UInt16Array, numbers: list[list[int]]) -> None:
-    farthest = depth.reshape(len(numbers), -1).max(1)
-    if not farthest.all():
-        identity, expression, view = numbers[farthest.argmin()]
+    images = depth.reshape(len(numbers), *depth.shape[-2:])
+    unsure = np.flatnonzero(~images[:, images.shape[1] // 2].any(1))  # the middle row mostly tells
+    if blank := [numbers[place] for place in unsure if not images[place].any()]:
+        identity, expression, view = blank[0]
         raise DepthgenError(
             f"Identity {identity}, expression {expression}, view {view} came out blank, so its"
             " shard was not written. Check the model with `depthgen info` and the renderer with"

@@ -1,5 +1,7 @@
 """The CPU back end."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from depthgen.arrays import Float32Array, UInt16Array, UInt32Array
@@ -20,6 +22,7 @@ class CpuRenderer:
         self._mesh = mesh
         self._patches = patches.split(mesh)
         self._latest: tuple[bytes, Float32Array] | None = None
+        self._idle: dict[int, list[Canvas]] = defaultdict(list)  # blank again, by size
 
     def render(self, weights: Float32Array, cameras: Cameras) -> UInt16Array:
         return self._draw(weights, cameras, None)
@@ -47,7 +50,11 @@ class CpuRenderer:
         projections, size = cameras.projections(), cameras.size
         count, views = projections.shape[:2]
         groups = self._meshes(weights)
-        images, canvas = np.empty((count, views, size * size), np.uint16), Canvas.blank(size)
+        images, idle = np.empty((count, views, size * size), np.uint16), self._idle[size]
+        try:
+            canvas = idle.pop()
+        except IndexError:
+            canvas = Canvas.blank(size)
         nearness = canvas.nearness.reshape(-1).view(np.int32)
         spots = None if spots_out is None else Spots.blank(nearness.size)
         matrices = aligned_empty((views, 3, 4, LANES))
@@ -61,4 +68,5 @@ class CpuRenderer:
                 if spots and spots_out is not None:
                     drawn = spots.images.reshape(LANES, -1)[:used, : size * size]
                     spots_out[lanes, view] = drawn.reshape(used, size, size)
+        idle.append(canvas)
         return images.reshape(cameras.image_shape)
