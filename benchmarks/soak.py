@@ -6,6 +6,7 @@ python -m benchmarks.soak
 import tempfile
 from contextlib import closing
 
+import click
 import numpy as np
 import psutil
 
@@ -15,7 +16,9 @@ from depthgen.render.backends import choose, open_renderer
 from tests.support import basel
 
 
-def egl_soak(frames=200_000):
+@click.command(help=__doc__)
+@click.option("--frames", default=200_000, show_default=True)
+def main(frames):
     with tempfile.TemporaryDirectory() as folder:
         model = load_model(basel.write(f"{folder}/toy.h5"))
     sampler, blank, memory = Sampler(Recipe(size=32, views=10), model), 0, []
@@ -31,4 +34,4 @@ def egl_soak(frames=200_000):
 
 
 if __name__ == "__main__":
-    egl_soak()
+    main()

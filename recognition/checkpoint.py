@@ -68,14 +68,17 @@ class Checkpoint(NamedTuple):
                 for name, backbone in design.backbones.items()
                 if backbone.kind == "onnx"
             }
-            network = Recogniser(design, given)
+            with torch.device("meta"):  # a damaged design could ask for any amount of memory
+                network = Recogniser(design, given)
             means = {
                 name: weights.get(f"confidences.{name}.0.running_mean") for name in design.backbones
             }
             network.add_confidences(
                 {name: len(mean) for name, mean in means.items() if mean is not None}
             )
-            network.load_state_dict(weights)
+            kinds = {name: value.dtype for name, value in network.state_dict().items()}
+            own = {name: value.to(kinds[name], copy=True) for name, value in weights.items()}
+            network.load_state_dict(own, assign=True)
         except (KeyError, RuntimeError) as error:
             raise DepthgenError(
                 "The checkpoint's weights do not fit the design that it states."

@@ -1,8 +1,8 @@
 """What a recogniser is made of. A checkpoint stores this beside the weights."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from depthgen.depth.settings import Preparation
 from recognition.names import DEPTH, RGB, SCHEMES, SINGLE
@@ -38,3 +38,11 @@ class Design(Frozen):
     inputs: Inputs
     backbones: dict[str, Backbone]  # by modality, or the one `joint` of signal-level fusion
     rgb_weight: float = Field(default=0.5, ge=0, le=1, description="In weighted score fusion")
+
+    @model_validator(mode="after")
+    def _inputs_fit_the_backbones(self) -> Self:
+        sizes = {RGB: self.inputs.rgb, DEPTH: self.inputs.depth and self.inputs.depth.size}
+        for name, size in sizes.items():
+            if size != (self.backbones[name].size if name in self.backbones else None):
+                raise ValueError(f"its {name} input does not fit its backbones")
+        return self

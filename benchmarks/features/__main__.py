@@ -23,12 +23,13 @@ GROUPS = rendering.GROUPS | reading.GROUPS | learning.GROUPS
 @click.option("--model", "models", multiple=True, help="Beside builtin. Most jobs use the first.")
 @click.option("--only", type=click.Choice(list(GROUPS)), multiple=True, help="[default: all]")
 @click.option("--seed", default=1, show_default=True, help="Another gives other faces.")
-def main(models, only, seed):
+@click.option("--share", default=1.0, show_default=True, help="Of the people in the large inputs.")
+def main(models, only, seed, share):
     os.environ.update(LOOPBACK_ONLY)
     for name in "RAY_ADDRESS", "DEPTHGEN_MODEL":
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), [*models, "builtin"], seed)
+        bench = Bench(Path(folder), [*models, "builtin"], seed, share)
         for name in only or GROUPS:
             GROUPS[name](bench)
     print(f"{usable_cores()} cores\n\n{bench.table()}")

@@ -1,20 +1,30 @@
 """Collects the rows, and ranks them by their gap."""
 
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.timing import Timing
+from benchmarks.timing import Timing, process
+from depthgen import Recipe
 from depthgen.units import show_bytes
 
 GOAL = 20  # times a peer
+_FEW = 50
 
 
 class Against(NamedTuple):
     name: str
     seconds: float
     is_peer: bool = False  # else a floor: work that the job cannot do without
+
+
+def importing(modules, work=None, seconds=0):
+    """The floor of a short command: Python's start with these modules, and perhaps some work."""
+    name = f"importing {re.sub(r'[.][a-z_]+', '', modules)}"
+    seconds += min(process(sys.executable, "-c", f"import {modules}").seconds for _ in range(2))
+    return Against(f"{work} and {name}" if work else name.capitalize(), seconds)
 
 
 class Row(NamedTuple):
@@ -45,8 +55,15 @@ class Bench:
     folder: Path
     models: list[str]  # the first is the one that most jobs use
     seed: int
+    share: float
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def recipe(self, **fields):
+        """With the run's seed, and its share of the people if there are many."""
+        if fields["ids"] > _FEW:
+            fields["ids"] = max(round(fields["ids"] * self.share), 3)
+        return Recipe(**fields, seed=self.seed)
 
     def add(self, job, against, command=None, python=None):
         self.rows.append(Row(job, command, python, against))

@@ -1,12 +1,14 @@
 """Training, evaluation and fusion. A floor is the networks' arithmetic on inputs that are ready."""
 
-import sys
 from functools import partial
 
+import numpy as np
+from PIL import Image
+
 import depthgen
-from benchmarks.features.bench import Against
+from benchmarks.features.bench import Against, importing
 from benchmarks.features.reading import dataset
-from benchmarks.timing import call, command, process
+from benchmarks.timing import call, command
 
 BATCH, CLASSES = 64, 1000
 run = partial(command, "recognition")
@@ -100,22 +102,19 @@ def training(bench):
 
 
 def with_torch(name, took):
-    importing = process(sys.executable, "-c", "import torch").seconds
-    return Against(f"{name} and importing torch", took.seconds + importing)
+    return importing("torch", name, took.seconds)
 
 
 def evaluation(bench):
     network = backbone(bench, "depth")
-    for people in 30, 10_000:
-        data, _ = dataset(bench, f"gallery-{people}", ids=people, expr=1, views=3, first_id=1000)
+    for ids in 30, 10_000:
+        data, _ = dataset(bench, f"gallery-{ids}", ids=ids, expr=1, views=3, first_id=1000)
+        people = depthgen.open_dataset(data).recipe.ids
         floor = with_torch("The network", call(forward, network, 3 * people))
         job = f"`evaluate` {2 * people:,} probes, gallery of {people:,}"
         bench.add(job, floor, run("evaluate", network, data))
     floor = Against("The network", call(forward, network, people).seconds)
     bench.add(f"`describe` {people:,} faces", floor, python=call(describe, network, data))
-
-    import numpy as np
-    from PIL import Image
 
     probe = next(iter(depthgen.open_dataset(data))).depth_mm
     Image.fromarray(np.rint(probe).astype(np.uint16)).save(picture := bench.folder / "probe.png")
@@ -125,9 +124,8 @@ def evaluation(bench):
     bench.add(
         f"`identify` one face among {people:,}", floor, run("identify", network, data, *asking)
     )
-    importing = process(sys.executable, "-c", "import torch.onnx, torch._dynamo, onnxscript")
     exported = run("export", network, "--out", bench.folder / "network.onnx")
-    bench.add("`export`", Against("Importing the exporter", importing.seconds), exported)
+    bench.add("`export`", importing("torch._dynamo, onnxscript"), exported)
 
 
 def fusion(bench):

@@ -2,7 +2,6 @@
 
 import io
 import shutil
-import sys
 from functools import partial
 from itertools import islice
 
@@ -10,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import depthgen
-from benchmarks.features.bench import Against
+from benchmarks.features.bench import Against, importing
 from benchmarks.timing import call, command, process
 
 DATASETS = {"small": {"ids": 12, "expr": 3}, "large": {"ids": 1500, "expr": 4}}
@@ -20,7 +19,7 @@ RADII = np.square((np.indices((128, 128), np.float32) - 64) * 1.6).sum(0)
 
 def dataset(bench, name, **fields):
     """Its folder, with the shards in the page cache, and its sample count as text."""
-    recipe, folder = depthgen.Recipe(**fields, seed=bench.seed), bench.folder / name
+    recipe, folder = bench.recipe(**fields), bench.folder / name
     depthgen.render_dataset(recipe, folder)
     command("depthgen", "verify", folder)
     return folder, f"{recipe.samples:,}"
@@ -85,22 +84,20 @@ def loader(data, workers):
 
 
 def commands(bench):
-    def importing(modules):
-        took = process(sys.executable, "-c", f"import {modules}")
-        return Against(f"Importing {modules.replace('.figure', '')}", took.seconds)
-
     for size, fields in DATASETS.items():
         (folder, count), out = dataset(bench, size, **fields), bench.folder / "out"
         shards, run = sorted(folder.glob("*.tar")), partial(command, "depthgen")
-        hashing = Against("`sha256sum`", process("sha256sum", *shards).seconds)
-        bench.add(f"`verify` {count}", hashing, run("verify", folder))
-        stock = Against("webdataset and Pillow", call(stock_reader, folder).seconds, True)
-        bench.add(
-            f"Read {count}; `verify --pixels`",
-            stock,
-            run("verify", folder, "--pixels"),
-            call(reader, folder),
-        )
+        hashing, checked = process("sha256sum", *shards).seconds, run("verify", folder)
+        decoded = run("verify", folder, "--pixels")
+        if size == "large":
+            bench.add(f"`verify` {count}", Against("`sha256sum`", hashing), checked)
+            stock = Against("webdataset and Pillow", call(stock_reader, folder).seconds, True)
+            bench.add(f"`verify --pixels`, or read, {count}", stock, decoded, call(reader, folder))
+        else:
+            bench.add(
+                f"`verify` {count}", importing("pydantic.main", "`sha256sum`", hashing), checked
+            )
+            bench.add(f"`verify --pixels` {count}", importing("numba"), decoded)
         for name, file, modules in (
             ("preview", "a.png", "numba"),
             ("mesh", "a.ply", "numba, trimesh"),
@@ -112,7 +109,7 @@ def commands(bench):
             )
         published = run("publish", folder, out / "published")
         copying = process("cp", *shards, out).seconds + process("sync", *out.glob("*.tar")).seconds
-        floor = Against("`sha256sum`, `cp` and `sync`", hashing.seconds + copying)
+        floor = importing("numba", "`sha256sum`, `cp`, `sync`", hashing + copying)
         bench.add(f"`publish` {count}", floor, published)
         shutil.rmtree(out)
 

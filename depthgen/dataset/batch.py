@@ -1,12 +1,13 @@
 """Decodes many samples at once, straight into `Frames`."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from depthgen.arrays import Int64Array
 from depthgen.codec import jpeg, png
+from depthgen.dataset.facts import parse_facts
 from depthgen.dataset.sample import DEPTH, FACTS, RGB, to_mm
 from depthgen.depth.frames import Colour, Depth, Frames
 from depthgen.errors import DepthgenError
@@ -16,7 +17,7 @@ def decode_frames(
     samples: Sequence[Mapping[str, memoryview]], size: int, with_colour: bool
 ) -> tuple[Frames, Int64Array]:
     """The frames, and their (N, 3) identities, expressions and views."""
-    facts = from_json(b"[%s]" % b",".join(sample[FACTS] for sample in samples))
+    facts: list[Any] = [parse_facts(sample[FACTS]) for sample in samples]
     steps = np.empty((len(samples), size, size), np.uint16)
     for sample, image in zip(samples, steps, strict=True):
         png.decode(sample[DEPTH], image)

@@ -4,6 +4,7 @@ import numpy as np
 
 from depthgen.arrays import Float32Array
 from depthgen.codec import png
+from depthgen.dataset.recipe import MOST_SIZE
 from depthgen.dataset.sample import DEPTH, to_mm
 
 
@@ -14,6 +15,6 @@ def decode_depth(key: str, data: bytes) -> Float32Array | None:
     """
     if not key.endswith(DEPTH):
         return None
-    size = int.from_bytes(data[16:20])  # the width, in the PNG's header
+    size = min(int.from_bytes(data[16:20]), MOST_SIZE)  # the width, in the PNG's header
     png.decode(data, steps := np.empty((size, size), np.uint16))
     return to_mm(steps)

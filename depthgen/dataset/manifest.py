@@ -54,6 +54,12 @@ class Plan(BaseModel):
     depth_unit_mm: float = Field(ge=0.1, le=0.1)
     versions: dict[str, str]
 
+    @model_validator(mode="after")
+    def _counts_the_recipes_samples(self) -> Self:
+        if self.samples != self.recipe.samples:
+            raise ValueError("its sample count is not the recipe's")
+        return self
+
     def to_json(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"
 
@@ -74,8 +80,8 @@ class Manifest(Plan):
 
     @model_validator(mode="after")
     def _matches_the_recipe(self) -> Self:
-        if len(self.shards) != self.recipe.shards or self.samples != self.recipe.samples:
-            raise ValueError("its shard or sample count is not the recipe's")
+        if len(self.shards) != self.recipe.shards:
+            raise ValueError("its shard count is not the recipe's")
         for number, shard in enumerate(self.shards):
             if shard.name != shard_name(number):
                 raise ValueError(

@@ -1,7 +1,7 @@
 """A contact sheet of what the shards hold."""
 
 from io import BytesIO
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -65,17 +65,14 @@ def chosen_samples(dataset: Dataset) -> dict[str, list[Sample]]:
     }
     chosen = np.array([numbers for row in wanted.values() for numbers in row])
 
-    def read(number: int) -> list[Sample]:
+    def read(number: int) -> list[tuple[tuple[int, ...], Sample]]:
         stored = layout.samples_in_order(recipe, number)
         places = np.flatnonzero((stored[:, None] == chosen).all(2).any(1))
-        return list(dataset.shard(number, places.tolist()))
+        samples = dataset.shard(number, places.tolist())
+        return list(zip(map(tuple, stored[places].tolist()), samples, strict=True))
 
     shards = np.unique(layout.shards_of_faces(recipe, chosen[:, :2])).tolist()
-    found = {
-        (one.identity, one.expression, one.view): one
-        for few in in_threads(read, shards)
-        for one in few
-    }
+    found = dict(chain.from_iterable(in_threads(read, shards)))
     return {title: [found[numbers] for numbers in row] for title, row in wanted.items()}
 
 

@@ -10,14 +10,17 @@ import hashlib
 import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from depthgen.dataset.manifest import Shard, read_document, shard_name
+from depthgen.dataset.manifest import Shard, shard_name
+from depthgen.dataset.recipe import Recipe
+from depthgen.errors import DepthgenError
 from depthgen.storage.store import UNFINISHED, Store
 
 _NAME = re.compile(r"(\d{6})\.tar\.(\d+)\.([0-9a-f]{16})\.json")
-_READERS = 16
+_READERS, _MOST_BYTES = 16, 10_000
 
 
 class Receipt(BaseModel):
@@ -55,6 +58,20 @@ def survey(store: Store) -> dict[int, str]:
     return done
 
 
-def read_all(store: Store, names: list[str]) -> list[Receipt | None]:
+def read_all(store: Store, recipe: Recipe, names: list[str]) -> list[Receipt | None]:
+    """`names` has a receipt for each shard, in order. One that has gone meanwhile is None."""
+
+    def read(number: int, name: str) -> Receipt | None:
+        text = store.read(name, _MOST_BYTES)
+        if text is None:
+            return None
+        with suppress(ValidationError):
+            receipt = Receipt.model_validate_json(text)
+            shard = receipt.shard
+            is_its_own = _name(shard.name, shard.bytes, shard.sha256) == name
+            if is_its_own and shard.samples == recipe.samples_in_shard(number):
+                return receipt
+        raise DepthgenError(f"{store}/{name} is damaged. Remove it, and repeat the command.")
+
     with ThreadPoolExecutor(_READERS) as pool:
-        return list(pool.map(lambda name: read_document(Receipt, store, name), names))
+        return list(pool.map(read, range(len(names)), names))

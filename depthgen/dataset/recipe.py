@@ -20,6 +20,7 @@ OUTPUTS: tuple[Output, ...] = ("depth", "normal", "rgb", "coefficients")
 MOST_IDENTITIES = 100_000_000
 MOST_SPACED_IDENTITIES = 100_000  # each is compared with all before it
 MOST_SHARDS = 1_000_000
+MOST_SIZE = 2048
 _MOST_SHARD_PIXELS = 4_000_000_000  # about 2 GB; a shard is built in memory
 _USUAL_SHARD_SAMPLES = 10_000
 _FACES_DRAWN_AT_ONCE = 16
@@ -43,7 +44,7 @@ class Recipe(BaseModel):
     expr: Annotated[int, Field(ge=1, le=1000, description="Expressions each, with neutral")] = 41
     views: Annotated[int, Field(ge=1, le=1000, description="Views of each face")] = 12
     seed: Annotated[int, Field(ge=0, le=2**63 - 1)] = 0
-    size: Annotated[int, Field(ge=8, le=2048, description="Image width and height")] = 128
+    size: Annotated[int, Field(ge=8, le=MOST_SIZE, description="Image width and height")] = 128
     first_id: Annotated[int, Field(ge=0, description="The first person's number")] = 0
     outputs: tuple[Output, ...] = ("depth",)
     jitter: Annotated[bool, Field(description="Vary each camera's pose and distance")] = True

@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from depthgen.arrays import Float32Array, Float64Array, UInt8Array, UInt16Array
 from depthgen.codec import jpeg, png
+from depthgen.dataset.facts import parse_facts
 from depthgen.render.renderer import STEPS_PER_MM
 
 COEFFICIENTS = "coefficients.npy"
 _NPY_HEADER = 128  # bytes, for any one-dimensional array
 KEY = b"%08d_%03d_%03d"
 DEPTH, NORMAL, RGB, LABEL, FACTS = "depth.png", "normal.png", "rgb.jpg", "cls", "json"
-_NUMBERS = ("identity", "expression", "view", "yaw_deg", "pitch_deg", "roll_deg")
-_ARRAYS = ("intrinsics", "world_to_camera", "nose")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +46,20 @@ def to_mm(depth: UInt16Array) -> Float32Array:
 
 
 def decode(key: str, members: Mapping[str, memoryview], size: int) -> Sample:
-    facts, optional = from_json(bytes(members[FACTS])), dict[str, Any]()
+    fields: dict[str, Any] = {
+        name: np.array(value) if isinstance(value, tuple) else value
+        for name, value in parse_facts(members[FACTS]).items()
+    }
     png.decode(members[DEPTH], depth := np.empty((size, size), np.uint16))
     if NORMAL in members:
-        optional["normal"] = np.empty((size, size, 3), np.uint8)
-        png.decode(members[NORMAL], optional["normal"])
+        fields["normal"] = np.empty((size, size, 3), np.uint8)
+        png.decode(members[NORMAL], fields["normal"])
     if RGB in members:
-        optional["rgb"] = np.empty((size, size, 3), np.uint8)
-        jpeg.decode(members[RGB], optional["rgb"])
-        optional["landmarks"] = np.array(facts["landmarks"], np.float64)
+        fields["rgb"] = np.empty((size, size, 3), np.uint8)
+        jpeg.decode(members[RGB], fields["rgb"])
     if COEFFICIENTS in members:
-        optional["coefficients"] = np.frombuffer(bytes(members[COEFFICIENTS][_NPY_HEADER:]), "<f4")
-    fields = {name: facts[name] for name in _NUMBERS}
-    fields |= {name: np.array(facts[name], np.float64) for name in _ARRAYS}
-    return Sample(key, depth=depth, **fields, **optional)
+        fields["coefficients"] = np.frombuffer(bytes(members[COEFFICIENTS][_NPY_HEADER:]), "<f4")
+    return Sample(key, depth=depth, **fields)
 
 
 def content_digest(key: bytes, label: bytes, images: Iterable[UInt16Array | UInt8Array]) -> bytes:

@@ -46,7 +46,7 @@ def read(folder: Path | None = None) -> FaceModel:
         expressions = tuple(filter(is_used, index["expressions"]))
         points = index["idx_to_landmark_verts"]
         landmarks = {name: int(points[place]) for name, place in LANDMARKS_AMONG_68.items()}
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise DepthgenError(f"its {INDEX} is damaged ({error!r})") from error
     sources = [folder / NEUTRAL, *(folder / f"{name}.obj" for name in (*IDENTITIES, *expressions))]
     arrays = cached([*sources, folder / INDEX], lambda: _convert(sources))

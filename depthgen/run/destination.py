@@ -129,7 +129,9 @@ def _seal(store: Store, plan: Plan) -> Manifest | None:
     done, count = receipts.survey(store), plan.recipe.shards
     if not all(number in done for number in range(count)):
         return None
-    found = list(filter(None, receipts.read_all(store, [done[n] for n in range(count)])))
+    found = list(
+        filter(None, receipts.read_all(store, plan.recipe, [done[n] for n in range(count)]))
+    )
     if len(found) < count:
         return None
     manifest = Manifest(

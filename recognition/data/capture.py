@@ -12,6 +12,7 @@ from recognition.design import Inputs
 
 _NOSE_MM = (150, 6000)
 _HEAD_MM = (70, 650)  # the upper end leaves room for hair, a hand and a shoulder
+_LEAST_LANDMARK_SPAN_PX = 2
 _UNITS = "check the depth's unit (depth_unit_mm) and the focal length (focal_px)"
 
 
@@ -45,6 +46,7 @@ class Loader:
             self._landmarks[record] = (
                 self._detector.landmarks(raw.rgb) if raw.landmarks is None else raw.landmarks
             )
+        _check_landmarks(self._landmarks[record], raw.rgb.shape[1::-1])
         return Colour(raw.rgb[None], self._landmarks[record][None])
 
     def _depth(self, record: Record, raw: RawDepth) -> Depth:
@@ -69,13 +71,22 @@ class Loader:
         return Depth(mm[None], lens, np.array([[*nose, tip]], np.float32))
 
 
+def _check_landmarks(landmarks: Float32Array, size: tuple[int, ...]) -> None:
+    """Some may be outside a tight crop. Some detectors give shares of the width, not pixels."""
+    is_near = (np.abs(landmarks / size - 0.5) < 1).all()
+    if not is_near or np.ptp(landmarks, axis=0).max() < _LEAST_LANDMARK_SPAN_PX:
+        raise DepthgenError(
+            f"its landmarks are not the pixels of a face in its {size[0]} x {size[1]} picture"
+        )
+
+
 def _tip_depth(mm: Float32Array, nose: tuple[float, float], focal_px: float) -> float:
     """The near side of the readings around the label, which may lie just off the nose."""
-    u, v = map(round, nose)
-    if not (0 <= u < mm.shape[1] and 0 <= v < mm.shape[0]):
+    if not (-0.5 <= nose[0] < mm.shape[1] - 0.5 and -0.5 <= nose[1] < mm.shape[0] - 0.5):
         raise DepthgenError(
             f"its nose at {nose} is outside its {mm.shape[1]} x {mm.shape[0]} depth"
         )
+    u, v = map(round, nose)
     for reach_mm in 3, 12:
         reach = max(round(reach_mm * focal_px / np.percentile(mm[mm > 0], 5)), 1)
         window = mm[max(v - reach, 0) : v + reach + 1, max(u - reach, 0) : u + reach + 1]

@@ -39,8 +39,8 @@ def open_picture(path: Path) -> Image.Image:
             return ImageOps.exif_transpose(picture)
     except FileNotFoundError:
         raise DepthgenError(f"{path} is missing") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise DepthgenError(f"{path} is damaged or not a picture ({error})") from error
+    except (OSError, ValueError, SyntaxError, MemoryError, Image.DecompressionBombError) as error:
+        raise DepthgenError(f"{path} is damaged or not a picture ({error!r})") from error
 
 
 def is_deep(picture: Image.Image) -> bool:
@@ -98,6 +98,8 @@ def read_scan(path: Path, unit_mm: float = 1.0) -> RawDepth:
     except Exception as error:  # trimesh passes on whatever its parsers raise
         raise DepthgenError(f"{path} is damaged or not a mesh ({error})") from error
     vertices, triangles = np.asarray(mesh.vertices) * unit_mm, np.asarray(mesh.faces)
+    if vertices.shape[1:] != (3,) or triangles.shape[1:] != (3,):
+        raise DepthgenError(f"{path} is damaged: its vertices or triangles are not triples")
     if not len(triangles) or triangles.min() < 0 or triangles.max() >= len(vertices):
         raise DepthgenError(f"{path} has no usable triangles")
     return photograph(vertices, triangles, path)

@@ -110,7 +110,7 @@ def _nose(label: Path | None) -> tuple[float, float] | None:
     """The third of five points, where zero means that it was not marked."""
     if label is None:
         return None
-    points = re.findall(r"x:\s*(-?[\d.]+)\s+y:\s*(-?[\d.]+)", label.read_text("latin-1"))
+    points = re.findall(r"x:\s*(-?\d+\.?\d*)\s+y:\s*(-?\d+\.?\d*)", label.read_text("latin-1"))
     if len(points) != 5:
         raise DepthgenError(f"{label} has {len(points)} points like `x:291 y:253`, not 5.")
     u, v = map(float, points[2])

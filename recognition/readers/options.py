@@ -45,7 +45,7 @@ def _read_split(path: Path, people: list[str]) -> set[str]:
         train, test = (
             {str(person).zfill(3) for person in saved[part]} for part in ("train", "test")
         )
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise DepthgenError(
             f"Cannot use {path} as a split with the lists train and test ({error})."
         ) from error

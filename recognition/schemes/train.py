@@ -40,6 +40,7 @@ def _header(network: Recogniser, trained_on: list[Provenance], job: dict[str, An
 
 
 def _save(network: Recogniser, header: Header, out: Path) -> Header:
+    earlier_run(out, header)  # another job may have begun there meanwhile
     checkpoint.save(out, header, network.state_dict(prefix=NETWORK))
     return header
 

@@ -105,6 +105,7 @@ def train(lesson: Lesson, running: Running) -> Header:
                 raise DepthgenError(
                     "Training diverged. Try a lower --learning-rate and another --out."
                 )
+            earlier_run(running.out, header)  # another job may have begun there meanwhile
             checkpoint.save(running.out, header, tensors)
         return time.monotonic()
 

@@ -3,7 +3,6 @@ import os
 import pickle
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 
@@ -20,6 +19,7 @@ from recognition.training import loop
 from recognition.training.presets import PRESETS
 from recognition.training.step import Learner
 from tests.support.commands import contents, start, wait_until
+from tests.support.server import free_port
 
 BRIEF = ("--preset=quick", "--epochs=2", "--batch-size=32")
 
@@ -138,21 +138,29 @@ def test_another_job_in_the_same_folder_is_refused(run, backbones, paired):
     assert contents(backbones[0]) == before
 
 
+def test_a_job_that_began_meanwhile_is_not_written_over(
+    run, backbones, paired, tmp_path, monkeypatch
+):
+    def rival(*_):
+        shutil.copy(backbones[0] / checkpoint.CHECKPOINT, tmp_path)
+
+    monkeypatch.setattr(Learner, "place_centres", rival)
+    assert "different run" in run("pretrain", paired[0], *BRIEF, "--out", tmp_path, status=1).output
+    assert contents(tmp_path).items() < contents(backbones[0]).items()
+
+
 @pytest.mark.parametrize("shard_size", [1000, 27])
 def test_two_ranks_finish_with_one_shard_and_with_uneven_ones(toy, tmp_path, shard_size):
     render_dataset(
         Recipe(ids=11, expr=1, views=3, size=32, shard_size=shard_size), tmp_path / "data", toy
     )
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     torchrun = [
         sys.executable,
         "-m",
         "torch.distributed.run",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        f"--master-port={port}",
+        f"--master-port={free_port()}",
     ]
     command = [
         "-m",

@@ -22,7 +22,7 @@ def loopback_cluster(**head):
             from ray.cluster_utils import Cluster
 
             quick = {"health_check_period_ms": 1000, "health_check_failure_threshold": 3}
-            head |= {"include_dashboard": False, "_system_config": quick}
+            head = {"include_dashboard": False, "_system_config": quick} | head
             cluster = Cluster(initialize_head=True, head_node_args=SMALL | head)
             try:
                 yield cluster
