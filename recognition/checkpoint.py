@@ -1,6 +1,5 @@
 """A run's one file: safetensors, which holds numbers and text but no code."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +10,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 
 from depthgen import __version__
+from depthgen.aliases import Location
 from depthgen.dataset.manifest import parse
 from depthgen.errors import DepthgenError
 from depthgen.storage.local import LocalStore
@@ -95,7 +95,7 @@ def save(run: Path, header: Header, tensors: dict[str, Tensor]) -> None:
     store.tidy()
 
 
-def find(run: str | os.PathLike[str]) -> Checkpoint | None:
+def find(run: Location) -> Checkpoint | None:
     """The checkpoint in a run's folder, or in the file itself."""
     path = Path(run) if Path(run).is_file() else Path(run) / CHECKPOINT
     if not path.exists():
@@ -110,14 +110,14 @@ def find(run: str | os.PathLike[str]) -> Checkpoint | None:
         ) from error
 
 
-def read(run: str | os.PathLike[str]) -> Checkpoint:
+def read(run: Location) -> Checkpoint:
     checkpoint = find(run)
     if checkpoint is None:
         raise DepthgenError(f"{run} is not a run: it has no {CHECKPOINT}.")
     return checkpoint
 
 
-def read_finished(run: str | os.PathLike[str]) -> Checkpoint:
+def read_finished(run: Location) -> Checkpoint:
     checkpoint = read(run)
     if not checkpoint.header.is_finished:
         position = checkpoint.header.position
@@ -127,6 +127,6 @@ def read_finished(run: str | os.PathLike[str]) -> Checkpoint:
     return checkpoint
 
 
-def load_recogniser(run: str | os.PathLike[str], device: str | torch.device = "cpu") -> Recogniser:
+def load_recogniser(run: Location, device: str | torch.device = "cpu") -> Recogniser:
     """A trained network, ready for use."""
     return read_finished(run).recogniser().to(device)

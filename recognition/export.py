@@ -38,10 +38,8 @@ def to_onnx(network: Recogniser) -> tuple[bytes, bytes | None]:
     design, foreign = network.design, None
     examples = {name: torch.zeros(shape) for name, shape in shapes(design.inputs, 2).items()}
     if RGB in network.backbones and isinstance(backbone := network.backbones[RGB], OnnxBackbone):
-        examples[RGB_FEATURES], foreign = (
-            backbone(examples.pop(RGB)),
-            backbone.graph.numpy().tobytes(),
-        )
+        examples[RGB_FEATURES] = backbone(examples.pop(RGB))
+        foreign = backbone.graph.numpy().tobytes()
     weight = "confidence" if design.scheme == ACW else "weight"
     outputs = [f"{name}_{part}" for name in network.branches for part in ("embedding", weight)]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

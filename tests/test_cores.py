@@ -1,8 +1,10 @@
+import itertools
 import os
+from functools import partial
 
 import pytest
 
-from depthgen.cores import usable_cores
+from depthgen.cores import in_bursts, in_threads, usable_cores
 
 
 @pytest.mark.parametrize(
@@ -24,3 +26,11 @@ def test_the_tightest_of_affinity_and_quotas_counts(tmp_path, monkeypatch, files
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize("spread", [in_threads, partial(in_bursts, count=5)])
+def test_threads_keep_the_order_and_take_little_ahead(spread):
+    numbers = itertools.count()
+    squares = spread(lambda number: number * number, numbers)
+    assert list(itertools.islice(squares, 30)) == [number**2 for number in range(30)]
+    assert next(numbers) < 40

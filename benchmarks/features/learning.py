@@ -25,11 +25,9 @@ def plain_steps(count):
 
     from benchmarks.features.plain_led3d import PlainLed3D
 
-    x, labels, network = (
-        torch.randn(BATCH, 4, 128, 128),
-        torch.randint(CLASSES, (BATCH,)),
-        PlainLed3D(CLASSES),
-    )
+    x = torch.randn(BATCH, 4, 128, 128)
+    labels = torch.randint(CLASSES, (BATCH,))
+    network = PlainLed3D(CLASSES)
     optimiser = torch.optim.Adam(network.parameters())
 
     def step():

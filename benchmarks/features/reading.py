@@ -51,10 +51,8 @@ def stock_input(sample, rng):
 
 
 def stock_reader(folder):
-    samples, count = (
-        stock_stream(folder).decode().map(stock_depth),
-        len(depthgen.open_dataset(folder)),
-    )
+    samples = stock_stream(folder).decode().map(stock_depth)
+    count = len(depthgen.open_dataset(folder))
     return lambda: sum(1 for _ in islice(samples, STOCK_SAMPLES)) / count
 
 

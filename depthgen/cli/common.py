@@ -7,6 +7,7 @@ import logging
 import signal
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -62,9 +63,16 @@ def table(rows: dict[str, Any]) -> str:
 
 
 def save(path: Path, data: bytes) -> None:
+    """A file that is there already outlives a full disk."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        if path.exists() and not path.is_file():  # a pipe or a device
+            path.write_bytes(data)
+        else:
+            target = path.resolve()
+            with TemporaryDirectory(dir=target.parent) as folder:
+                Path(folder, "part").write_bytes(data)
+                Path(folder, "part").replace(target)
     except OSError as error:
         raise DepthgenError(f"Cannot write {path}: {error.strerror}.") from error
     click.echo(f"Wrote {path}", err=True)

@@ -120,10 +120,8 @@ def sensor_sheet(dataset: Dataset, capture: Capture) -> Image.Image:
     seen = simulate(clean, capture, Streams.seeded(0).child(*numbers.T))
     assert clean.depth is not None
     assert seen.depth is not None
-    inputs, sides = (
-        prepare(seen.depth, Preparation()),
-        (2 * seen.depth.intrinsics[:, 2] + 1).astype(int),
-    )
+    inputs = prepare(seen.depth, Preparation())
+    sides = (2 * seen.depth.intrinsics[:, 2] + 1).astype(int)
     rows = {
         "Rendered": list(map(shaded, clean.depth.mm, clean.depth.intrinsics)),
         f"Captured by the sensor {capture.sensor}": [

@@ -1,7 +1,6 @@
 """Reads a finished dataset, without torch."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from depthgen.aliases import Location
 from depthgen.arrays import Int64Array
 from depthgen.cores import in_threads
 from depthgen.dataset import layout, sample
@@ -25,7 +25,7 @@ from depthgen.storage.store import open_store
 class Dataset:
     """Yields each `Sample` in stored order, and reads the next shard meanwhile."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: Location) -> None:
         self.store = open_store(location)
         self.manifest = read_manifest(self.store)
         self.recipe, self.model = self.manifest.recipe, self.manifest.model
@@ -97,6 +97,6 @@ class Dataset:
             raise DamagedShardError(self.store, name, f"cannot be decoded ({error})") from error
 
 
-def open_dataset(location: str | os.PathLike[str]) -> Dataset:
+def open_dataset(location: Location) -> Dataset:
     """The finished dataset in a folder or at an fsspec URL."""
     return Dataset(location)

@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from depthgen.aliases import Location
 from depthgen.dataset.manifest import MOST_MANIFEST_BYTES, Manifest, parse
 from depthgen.dataset.recipe import Recipe
 from depthgen.errors import DepthgenError
@@ -21,11 +22,11 @@ class RecipeFile(NamedTuple):
     manifest: Manifest | None  # what the result has to equal
 
 
-def is_recipe_file(location: str | os.PathLike[str]) -> bool:
+def is_recipe_file(location: Location) -> bool:
     return os.fspath(location).lower().endswith((".toml", ".json"))
 
 
-def read_recipe_file(location: str | os.PathLike[str]) -> RecipeFile:
+def read_recipe_file(location: Location) -> RecipeFile:
     text = os.fspath(location)
     folder, name = os.path.split(text)
     is_manifest = name.lower().endswith(".json")

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 
+from depthgen.aliases import Progress
 from depthgen.cores import in_threads
 from depthgen.dataset.manifest import Manifest, Shard
 from depthgen.errors import DamagedShardError
@@ -23,7 +24,7 @@ def read_shard(store: Store, shard: Shard) -> bytes:
 
 
 def find_damage(
-    manifest: Manifest, check: Callable[[int], object], progress: Callable[[int, int], None]
+    manifest: Manifest, check: Callable[[int], object], progress: Progress
 ) -> dict[int, str]:
     """What is wrong with each shard for whose number `check` raises `DamagedShardError`."""
 

@@ -110,10 +110,8 @@ def smooth(
                 for dv in range(3):
                     for du in range(3):
                         other = load(source[v + dv], u + du)
-                        farthest, readings = (
-                            maximum(farthest, other),
-                            readings + where(other > 0, 1, 0),
-                        )
+                        farthest = maximum(farthest, other)
+                        readings = readings + where(other > 0, 1, 0)
                 centre = where(centre > 0, centre, where(readings > 4, farthest, 0))
             change, weights = splat(0), splat(1e-6)
             for dv in range(3):

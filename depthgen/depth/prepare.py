@@ -68,10 +68,8 @@ def _crop_each(
     for index in range(len(out)):
         fx, fy, cx, cy = grid.four(intrinsics[index])
         nose_u, nose_v, nose_z = noses[index, 0], noses[index, 1], noses[index, 2]
-        left, top = (
-            max(int(nose_u - reach * fx / nose_z), 0),
-            max(int(nose_v - reach * fy / nose_z), 0),
-        )
+        left = max(int(nose_u - reach * fx / nose_z), 0)
+        top = max(int(nose_v - reach * fy / nose_z), 0)
         width = max(min(math.ceil(nose_u + reach * fx / nose_z), depth_mm.shape[2]) - left, 0)
         height = max(min(math.ceil(nose_v + reach * fy / nose_z), depth_mm.shape[1]) - top, 0)
 

@@ -73,10 +73,8 @@ def _place(depth: Depth, streams: Streams, props: list[Prop]) -> Any:
     )
     image, part = np.nonzero(draws[:, owner, 0] < chance[owner])
     prop = owner[part]
-    wobble, parts = (
-        2 * draws[image, prop, 1:] - 1,
-        np.array([p for one in props for p in one.parts])[part],
-    )
+    wobble = 2 * draws[image, prop, 1:] - 1
+    parts = np.array([p for one in props for p in one.parts])[part]
 
     left, _, right = np.linalg.svd(_FACING + _BODY_TURN * (depth.head_to_camera - _FACING))
     rotation = np.where(
@@ -98,10 +96,8 @@ def _place(depth: Depth, streams: Streams, props: list[Prop]) -> Any:
     blobs["centre"] = (
         tip + (rotation @ origin[..., None] + frame @ (parts[:, 0] * scale)[..., None])[..., 0]
     )
-    blobs["axes"], blobs["to_ball"] = (
-        frame * radii[:, None],
-        (frame / radii[:, None]).transpose(0, 2, 1),
-    )
+    blobs["axes"] = frame * radii[:, None]
+    blobs["to_ball"] = (frame / radii[:, None]).transpose(0, 2, 1)
     blobs["roughness_mm"], blobs["dropout"] = roughness[prop], dropout[prop]
     return blobs
 

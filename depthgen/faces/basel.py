@@ -66,10 +66,8 @@ def read(path: Path) -> FaceModel:
 def _read_albedo(path: Path, mesh: LinearMesh) -> Albedo:
     try:
         with h5py.File(path, "r") as file:
-            rank, mean = (
-                _rank(file, "color"),
-                _array(file, "color/model/mean", (mesh.mean.size,))[()],
-            )
+            rank = _rank(file, "color")
+            mean = _array(file, "color/model/mean", (mesh.mean.size,))[()]
             check_size(len(mesh.mean), rank, len(mesh.triangles))
             _read_modes(file, "color", basis := np.empty((mesh.mean.size, rank), np.float32))
         if not (np.isfinite(mean).all() and np.isfinite(basis).all()):

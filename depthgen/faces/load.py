@@ -4,6 +4,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
+from depthgen.aliases import Location
 from depthgen.errors import DepthgenError
 from depthgen.faces.model import FaceModel
 
@@ -15,8 +16,10 @@ _READER_BY_SUFFIX = {".h5": "basel", ".hdf5": "basel", ".npz": "gnm", ".pkl": "f
 _FOLDER_READER = "ict"
 
 
-def load_model(source: str | os.PathLike[str] | None = None) -> FaceModel:
+def load_model(source: FaceModel | Location | None = None) -> FaceModel:
     """The model with this name or path, else `DEPTHGEN_MODEL`, else the built-in head."""
+    if isinstance(source, FaceModel):
+        return source
     name = os.fspath(source or os.environ.get("DEPTHGEN_MODEL") or BUILTIN)
     try:
         path = Path(name).expanduser()

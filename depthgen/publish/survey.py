@@ -58,11 +58,9 @@ def survey(sampler: Sampler) -> Survey:
 
     count = min(len(people) * (recipe.expr - 1), _MOST_FACES)
     owner, turn = np.arange(count) % len(people), np.arange(count) // len(people)
-    own, within, movement = (
-        signatures(model, neutral),
-        np.zeros(0, np.float32),
-        np.zeros(0, np.float32),
-    )
+    own = signatures(model, neutral)
+    within = np.zeros(0, np.float32)
+    movement = np.zeros(0, np.float32)
     if count:
         moved = sampler.weights(np.column_stack([people[owner], 1 + turn]))
         within = np.linalg.norm(signatures(model, moved) - own[owner], axis=1)

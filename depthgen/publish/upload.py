@@ -1,8 +1,8 @@
 """Publishes a dataset: checksums first, as a claim on the place, and the manifest last."""
 
 import hashlib
-from collections.abc import Callable
 
+from depthgen.aliases import Progress
 from depthgen.dataset.manifest import MANIFEST, MOST_MANIFEST_BYTES
 from depthgen.dataset.preview import contact_sheet, to_png
 from depthgen.dataset.reader import Dataset
@@ -19,7 +19,7 @@ def publish(
     destination: Destination,
     name: str,
     with_shards: bool,
-    progress: Callable[[int, int], None],
+    progress: Progress,
 ) -> None:
     """Nothing is written unless every shard is whole. Running it again resumes."""
     manifest, store = dataset.manifest, dataset.store
@@ -43,11 +43,9 @@ def publish(
     destination.put(
         {CHECKSUMS: "".join(f"{digest}  {file}\n" for file, digest in hashes.items()).encode()}
     )
-    missing, batch, done = (
-        [shard for shard in shards if there.get(shard.name) != shard.bytes],
-        {},
-        0,
-    )
+    missing = [shard for shard in shards if there.get(shard.name) != shard.bytes]
+    batch = {}
+    done = 0
     total = sum(shard.samples for shard in missing)
     for shard in missing:
         progress(done, total)

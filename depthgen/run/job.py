@@ -2,10 +2,11 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
+from depthgen.aliases import Location, Progress
 from depthgen.cores import usable_cores
 from depthgen.dataset.manifest import Manifest, Plan, find_plan, read_manifest
 from depthgen.dataset.receipts import Receipt
@@ -25,9 +26,6 @@ from depthgen.storage.store import BOOKKEEPING, Store, open_store
 from depthgen.units import show_bytes
 
 log = logging.getLogger("depthgen")
-
-Location = str | os.PathLike[str]
-Progress = Callable[[int, int], None]  # samples done, of how many
 
 
 def render_dataset(
@@ -143,7 +141,7 @@ def dry_run(
 
 def _job(recipe: Recipe, out: Location, source: FaceModel | Location | None) -> Job:
     store = open_store(out)
-    model = source if isinstance(source, FaceModel) else load_model(source)
+    model = load_model(source)
     job = Job(Sampler(recipe, model), store)
     log.info(
         "Model: %s, %s vertices. Licence: %s.",

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from depthgen.aliases import Location
 from depthgen.arrays import Int64Array
 from depthgen.cores import usable_cores
 from depthgen.dataset.archive import Archive
@@ -23,8 +24,6 @@ from depthgen.faces.info import ModelInfo
 from depthgen.faces.load import load_model
 from depthgen.faces.model import FaceModel
 from depthgen.render.cpu import CpuRenderer
-
-Location = str | os.PathLike[str]
 
 
 class Source(Protocol):
@@ -92,7 +91,7 @@ def open_source(
         recipe, model = Recipe.checked(**fields), model or named
     else:
         return Dataset(data)
-    loaded = model if isinstance(model, FaceModel) else load_model(model)
+    loaded = load_model(model)
     if manifest:
         manifest.check_model(loaded.info, data)
     return OnTheFly(recipe, loaded)

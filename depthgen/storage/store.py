@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Protocol
 
+from depthgen.aliases import Location
+
 UNFINISHED = "unfinished"
 # Nothing else is ever removed from that folder.
 TEMPORARY = re.compile(r"[0-9a-f]{16}\.(part|token)")
@@ -42,7 +44,7 @@ class Store(Protocol):
         ...
 
 
-def open_store(location: str | os.PathLike[str]) -> Store:
+def open_store(location: Location) -> Store:
     """The store at a path or an fsspec URL."""
     text = os.fspath(location)
     if "://" in text and not text.startswith("file://"):

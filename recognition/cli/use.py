@@ -93,10 +93,8 @@ def identify(
 
     hardware.use_own_cores()
     network = load_recogniser(run, hardware.device())
-    enrolled, asked = (
-        open_gallery(gallery, focal_px, detector),
-        open_loose(probes, PROBE, focal_px, detector),
-    )
+    enrolled = open_gallery(gallery, focal_px, detector)
+    asked = open_loose(probes, PROBE, focal_px, detector)
     results = match(network, enrolled, asked, top, threshold)
     rows = [
         [

@@ -122,10 +122,8 @@ def _fit(
             for i in range(_POINTS):
                 point = templates[group, i]
                 z = load(point[2], 0) + tip
-                uu, vv = (
-                    rint(load(point[0], 0) * focal_px / z + u),
-                    rint(load(point[1], 0) * focal_px / z + v),
-                )
+                uu = rint(load(point[0], 0) * focal_px / z + u)
+                vv = rint(load(point[1], 0) * focal_px / z + v)
                 gap = (
                     gather(
                         depth_mm,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from depthgen.aliases import Location
 from depthgen.arrays import Int64Array
 from depthgen.dataset.batch import decode_frames
 from depthgen.dataset.recipe import Recipe
@@ -10,7 +11,7 @@ from depthgen.depth.frames import Frames
 from depthgen.depth.settings import Capture, Preparation
 from depthgen.faces.model import FaceModel
 from depthgen.portable import Streams
-from depthgen.run.source import Location, Source, open_source
+from depthgen.run.source import Source, open_source
 from recognition.data.epochs import EpochBatches, Reader
 from recognition.design import Inputs
 

@@ -22,10 +22,8 @@ class Gallery:
         found = {}
         for name in [name for name in probes if name in self._entries]:
             probe, (entries, column) = probes[name].embedding, self._entries[name]
-            scores, best = (
-                probe @ entries.T,
-                probe.new_full((len(probe), len(self.people)), torch.nan),
-            )
+            scores = probe @ entries.T
+            best = probe.new_full((len(probe), len(self.people)), torch.nan)
             best.scatter_reduce_(1, column.expand_as(scores), scores, "amax", include_self=False)
             found[name] = best.masked_fill_(~probe.any(1, keepdim=True), torch.nan)
         return found

@@ -21,11 +21,9 @@ def identify(
     threshold: float,
 ) -> list[dict[str, Any]]:
     """For each probe, its best matches and the best if it reaches the threshold."""
-    gallery, design, results = (
-        enrol(network, enrolled, np.flatnonzero(enrolled.labels.is_gallery)),
-        network.design,
-        [],
-    )
+    gallery = enrol(network, enrolled, np.flatnonzero(enrolled.labels.is_gallery))
+    design = network.design
+    results = []
     names = [enrolled.labels.names[person] for person in gallery.people.tolist()]
     for few, batch in embed.batches(
         probes.read(np.arange(len(probes.records)), design.inputs), design

@@ -1,13 +1,13 @@
 """Closed-set identification: every probe against a gallery that holds its person."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 
+from depthgen.aliases import Progress
 from depthgen.arrays import Int64Array
 from depthgen.errors import DepthgenError
 from recognition.data.collection import Collection, Labels
@@ -19,7 +19,6 @@ from recognition.evaluation.scores import Tally
 from recognition.names import DEPTH, RGB, SINGLE
 
 SUM = "sum"
-Progress = Callable[[int, int], None]
 
 
 @dataclass

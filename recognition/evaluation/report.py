@@ -4,12 +4,13 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from depthgen.aliases import Progress
 from recognition import checkpoint, hardware
 from recognition.data.collection import PROBE, Collection, shared_people
 from recognition.evaluation import baselines
 from recognition.evaluation.degrade import Degradation
 from recognition.evaluation.embed import Describer
-from recognition.evaluation.protocol import Outcome, Progress, run_protocol
+from recognition.evaluation.protocol import Outcome, run_protocol
 
 log = logging.getLogger("depthgen")
 

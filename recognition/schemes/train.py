@@ -88,10 +88,8 @@ def train_acw(
     start = time.perf_counter()
     torch.manual_seed(schedule.seed)
     is_clean_neutral = labels.is_neutral[rows] & (np.arange(len(rows)) < len(chosen))
-    people, cached = (
-        torch.from_numpy(labels.renumbered(rows)),
-        {n: x.cpu() for n, x in features.items()},
-    )
+    people = torch.from_numpy(labels.renumbered(rows))
+    cached = {n: x.cpu() for n, x in features.items()}
     network.confidences.update(
         acw.fit(cached, people, torch.from_numpy(is_clean_neutral), schedule)
     )

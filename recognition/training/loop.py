@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from recognition.checkpoint import Checkpoint, Header, Position, Provenance
 from recognition.data.epochs import EpochBatches
 from recognition.inputs import Batch
 from recognition.recogniser import Recogniser
+from recognition.training.board import Board
 from recognition.training.presets import Training
 from recognition.training.step import Learner
 
@@ -110,9 +110,8 @@ def train(lesson: Lesson, running: Running) -> Header:
         return time.monotonic()
 
     saved_at = save()
-    with ExitStack() as stack:
-        board = stack.enter_context(closing(_Board(running, batches.rank == 0, position.step)))
-        stop_if_asked = stack.enter_context(deferred_interrupts())
+    report = _Report(running, position, training.batch_size) if batches.rank == 0 else None
+    with deferred_interrupts() as stop_if_asked:
         running.progress(position.step * training.batch_size, steps * training.batch_size, "")
         for batch, labels in _stream(batches, position, workers):
             torch.manual_seed(
@@ -121,9 +120,8 @@ def train(lesson: Lesson, running: Running) -> Header:
             progress = (position.step + 0.5) / steps
             loss, accuracy = learner.step(batch, labels - lesson.labels.start, progress)
             position.step += 1
-            board.add(
-                position, training.batch_size, loss, accuracy, learner.learning_rate(progress)
-            )
+            if report:
+                report.add(loss, accuracy, learner.learning_rate(progress))
             if time.monotonic() > saved_at + SAVE_EVERY_S or header.is_finished:
                 saved_at = save()
             try:
@@ -161,30 +159,20 @@ def _stream(
                 return
 
 
-class _Board:
-    """Averages the metrics, and reports them to TensorBoard and the progress bar."""
+class _Report:
+    """Averages the metrics, for TensorBoard and the progress bar."""
 
-    def __init__(self, running: Running, is_leader: bool, step: int) -> None:
-        from torch.utils.tensorboard import SummaryWriter
+    def __init__(self, running: Running, position: Position, batch_size: int) -> None:
+        self._progress, self._position, self._batch_size = running.progress, position, batch_size
+        self._board, self._seen = Board(running.out, position.step + 1), list[Tensor]()
 
-        self._running, self._seen = running, list[Tensor]()
-        self._writer = SummaryWriter(running.out, purge_step=step + 1) if is_leader else None
-
-    def add(
-        self, position: Position, batch_size: int, loss: Tensor, accuracy: Tensor, rate: float
-    ) -> None:
+    def add(self, loss: Tensor, accuracy: Tensor, rate: float) -> None:
+        step, steps = self._position.step, self._position.steps
         self._seen.append(torch.stack([loss, accuracy]))
-        if position.step % _LOG_EVERY and position.step < position.steps:
+        if step % _LOG_EVERY and step < steps:
             return
-        means, self._seen = torch.stack(self._seen).mean(0).tolist(), []
-        if self._writer:
-            for name, value in zip(
-                ("loss", "accuracy", "learning_rate"), (*means, rate), strict=True
-            ):
-                self._writer.add_scalar(f"train/{name}", value, position.step)
-            note = "loss {:.2f}, accuracy {:.0%}".format(*means)
-            self._running.progress(position.step * batch_size, position.steps * batch_size, note)
-
-    def close(self) -> None:
-        if self._writer:
-            self._writer.close()
+        mean_loss, mean_accuracy = torch.stack(self._seen).mean(0).tolist()
+        self._seen.clear()
+        self._board.add(step, {"loss": mean_loss, "accuracy": mean_accuracy, "learning_rate": rate})
+        note = f"loss {mean_loss:.2f}, accuracy {mean_accuracy:.0%}"
+        self._progress(step * self._batch_size, steps * self._batch_size, note)

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import resource
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from PIL import Image
 
 from depthgen import DepthgenError, open_dataset
 from tests.support import basel
-from tests.support.commands import ask, contents, run
+from tests.support.commands import ask, complete, contents, run
 
 
 @pytest.fixture
@@ -84,6 +85,17 @@ def test_preview_shows_identities_expressions_and_views(dataset, tmp_path):
     run("preview", dataset, "--out", tmp_path / "sheet.png")
     tiles = np.array(Image.open(tmp_path / "sheet.png")).reshape(4, 148, 6, 128, 3)[:, 20:]
     assert (tiles.max((1, 3, 4)) > 100).sum(1).tolist() == [6, 3, 4, 4]
+
+
+def test_a_picture_that_cannot_be_written_leaves_the_old_one(dataset, tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    run("preview", dataset, "--out", picture := tmp_path / "out/a.png")
+    before = contents(picture.parent)
+    output = complete("preview", dataset, "--out", picture, status=1, preexec_fn=small_disk)
+    assert "File too large" in output
+    assert contents(picture.parent) == before
 
 
 def test_a_dry_run_writes_nothing_and_predicts_the_size(job):
@@ -162,10 +174,8 @@ def test_progress_is_plain_lines_in_a_log_and_a_bar_on_a_terminal(job, tmp_path)
     assert "\x1b" not in log
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "depthgen", *map(str, job), f"--out={tmp_path}/b"]
-    child, shown = (
-        subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}),
-        b"",
-    )
+    child = subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    shown = b""
     os.close(terminal)
     with suppress(OSError), open(screen, "rb", buffering=0) as output:
         while chunk := output.read(4096):

@@ -152,3 +152,10 @@ def test_exported_coefficients_make_the_mesh(tmp_path, toy, toy_path):
         assert np.allclose(
             mesh, Sampler(Recipe(), toy).vertices(one.identity, one.expression), atol=1e-3
         )
+
+
+@pytest.mark.parametrize(
+    ("size", "views", "faces"), [(128, 12, 833), (512, 12, 64), (512, 50, 16), (2048, 900, 1)]
+)
+def test_a_shard_of_large_images_holds_whole_draws_of_faces(size, views, faces):
+    assert Recipe(size=size, views=views).faces_per_shard == faces

@@ -122,11 +122,9 @@ def test_a_capture_depends_on_its_own_stream_and_not_its_batch(heads):
         ).depth
         return prepare(captured, Preparation()), set(captured.intrinsics[:, 0])
 
-    (together, focals), (alone, _), (other, _) = (
-        seen(slice(48), 0),
-        seen(slice(7, 9), 0),
-        seen(slice(7, 9), 1),
-    )
+    (together, focals) = seen(slice(48), 0)
+    (alone, _) = seen(slice(7, 9), 0)
+    (other, _) = seen(slice(7, 9), 1)
     assert np.allclose(together[7:9], alone, atol=1e-4)
     assert np.abs(alone - other).mean() > 0.02
     assert focals == {365, 424, 585}

@@ -131,7 +131,7 @@ class Shell:
         }
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_run(page, given, request, tmp_path, monkeypatch):
     checked = Recipe.checked
     monkeypatch.setattr(Recipe, "checked", lambda **fields: checked(**smaller(fields)))

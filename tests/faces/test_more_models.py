@@ -33,21 +33,17 @@ def write_flame(path, monkeypatch, protocol, **more):
             patch.setitem(sys.modules, name, module)
         if protocol <= 2:
             wrapped = module.Ch()
-            wrapped.x, wrapped._dirty_vars, arrays["shapedirs"] = (
-                arrays["shapedirs"],
-                set(),
-                wrapped,
-            )
+            wrapped.x = arrays["shapedirs"]
+            wrapped._dirty_vars = set()
+            arrays["shapedirs"] = wrapped
         path.write_bytes(pickle.dumps(arrays, protocol))
     return path
 
 
 @pytest.mark.parametrize("protocol", [0, 2, 4, 5])
 def test_flame_follows_linear_blend_skinning(tmp_path, monkeypatch, protocol):
-    sampler, arrays = (
-        Sampler(Recipe(), load_model(write_flame(tmp_path / "m.pkl", monkeypatch, protocol))),
-        flame_arrays(),
-    )
+    sampler = Sampler(Recipe(), load_model(write_flame(tmp_path / "m.pkl", monkeypatch, protocol)))
+    arrays = flame_arrays()
     drawn = sampler.coefficients(np.c_[np.zeros(40, int), np.arange(40)])
     for expression in 0, drawn[:, -1].argmax():
         *weights, jaw_deg = drawn[expression]

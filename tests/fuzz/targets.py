@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from PIL import Image
 
 import depthgen
 from depthgen import Preparation, Recipe, RunOptions, load_model, open_dataset, render_dataset
@@ -29,6 +28,7 @@ from recognition.readers.layouts import open_folds
 from recognition.readers.options import DataOptions
 from recognition.recogniser import Recogniser
 from tests.support import basel
+from tests.support.files import write
 from tests.support.models import BALL, flame_arrays, write_gnm
 
 MANIFESTS = Path(__file__).parents[2] / "manifests"
@@ -39,15 +39,6 @@ CPU = RunOptions(backend="cpu", workers=1)
 
 def toy(folder):
     return load_model(basel.write(folder / "toy.h5"))
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, np.ndarray):
-        Image.fromarray(content).save(path)
-    else:
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
 
 
 def recipe(folder):
@@ -206,10 +197,8 @@ def scans(folder):
 def bosphorus(folder):
     z, (v, u) = _face().astype(float), np.indices((64, 64)) - 31.5
     planes = np.where(z > 0, [u * z / 190, -v * z / 190, 600 - z, u, v], -1e9)[:, ::-1]
-    stem, header = (
-        folder / "bs000/bs000_N_N_0",
-        struct.pack("<HHdH5sI", 64, 64, -1e9, 5, b"a.png", planes.size),
-    )
+    stem = folder / "bs000/bs000_N_N_0"
+    header = struct.pack("<HHdH5sI", 64, 64, -1e9, 5, b"a.png", planes.size)
     labels = [
         f"{edge} {side} eye corner" for side in ("left", "right") for edge in ("Outer", "Inner")
     ]

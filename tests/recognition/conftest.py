@@ -22,10 +22,8 @@ def ask():
 @pytest.fixture(scope="session")
 def paired(head, tmp_path_factory):
     """Rendered depth and colour: 24 people to train on, and 8 others."""
-    folder, shape = (
-        tmp_path_factory.mktemp("paired"),
-        {"expr": 3, "views": 4, "max_yaw": 30, "max_pitch": 15},
-    )
+    folder = tmp_path_factory.mktemp("paired")
+    shape = {"expr": 3, "views": 4, "max_yaw": 30, "max_pitch": 15}
     render_dataset(Recipe(ids=24, outputs="rgb", shard_size=100, **shape), folder / "train", head)
     render_dataset(Recipe(ids=8, first_id=24, outputs="rgb", **shape), folder / "test", head)
     return folder / "train", folder / "test"

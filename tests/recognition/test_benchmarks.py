@@ -5,26 +5,18 @@ import struct
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from depthgen import DepthgenError, Preparation
 from recognition.design import Inputs
 from recognition.readers.layouts import open_folds
 from recognition.readers.options import DataOptions
+from tests.support.files import write
 
 BOTH = Inputs(depth=Preparation(), rgb=48)
 
 
 def opened(folder, **options):
     return open_folds(str(folder), DataOptions(detector="none", **options))
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, np.ndarray):
-        Image.fromarray(content).save(path)
-    else:
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
 def frame(sample, shape):
@@ -221,10 +213,8 @@ def test_eurecom_enrols_the_first_visits_neutral_face(people, tmp_path):
             ("s1", "Smile", (1, 0)),
             ("s2", "Neutral", (0, 0)),
         ):
-            folder, name = (
-                tmp_path / f"EURECOM_Kinect_Face_Dataset/{person:04d}/{visit}",
-                f"{person:04d}_{visit}_{state}",
-            )
+            folder = tmp_path / f"EURECOM_Kinect_Face_Dataset/{person:04d}/{visit}"
+            name = f"{person:04d}_{visit}_{state}"
             mm = frame(samples[numbers], (480, 640))
             mm[mm > 0] += 320  # where a Kinect v1 would see it at this size
             write(

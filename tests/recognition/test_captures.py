@@ -120,10 +120,8 @@ def test_the_nose_is_found_in_a_full_frame_with_a_wall(people):
 def test_the_nose_is_found_in_real_captures(shared):
     folder, errors = shared / "data/kinect-faces", []
     for row in csv.DictReader((folder / "index.csv").read_text().splitlines()):
-        mm, label = (
-            np.asarray(Image.open(folder / row["depth"]), np.float32),
-            (int(row["nose_x"]), int(row["nose_y"])),
-        )
+        mm = np.asarray(Image.open(folder / row["depth"]), np.float32)
+        label = (int(row["nose_x"]), int(row["nose_y"]))
         errors.append(np.hypot(*np.subtract(find_nose(mm, 365), label)) * mm[label[::-1]] / 365)
     assert np.mean(np.array(errors) < 10) >= 0.95
 

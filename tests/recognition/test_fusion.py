@@ -173,10 +173,8 @@ def test_a_signal_network_starts_from_the_colour_networks_weights(run, backbones
         "--learning-rate=1e-9",
     )
     run("fuse", "train", paired[0], *command, "--out", tmp_path)
-    joint, rgb = (
-        load_recogniser(tmp_path).backbones["joint"],
-        load_recogniser(backbones[1]).backbones["rgb"],
-    )
+    joint = load_recogniser(tmp_path).backbones["joint"]
+    rgb = load_recogniser(backbones[1]).backbones["rgb"]
     assert joint[0].weight.shape[1] == 6
     assert torch.allclose(joint[3].weight, rgb[3].weight, atol=1e-6)
 

@@ -12,10 +12,12 @@ import torch
 from sklearn.metrics import roc_curve
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from depthgen import Recipe, render_dataset
+from depthgen import DepthgenError, Recipe, open_dataset, render_dataset
+from depthgen.dataset.batch import decode_frames
 from recognition import checkpoint
 from recognition.evaluation.scores import Tally
 from recognition.training import loop
+from recognition.training.board import Board
 from recognition.training.presets import PRESETS
 from recognition.training.step import Learner
 from tests.support.commands import contents, start, wait_until
@@ -25,10 +27,8 @@ BRIEF = ("--preset=quick", "--epochs=2", "--batch-size=32")
 
 
 def test_pretraining_learns_and_records_what_it_saw(ask, backbones, paired):
-    facts, header = (
-        ask("evaluate", backbones[0], paired[0], "--baselines"),
-        checkpoint.read(backbones[0]).header,
-    )
+    facts = ask("evaluate", backbones[0], paired[0], "--baselines")
+    header = checkpoint.read(backbones[0]).header
     assert facts["rank1"] > facts["baselines"]["untrained"] + 0.15
     assert (facts["overlapping_identities"], facts["probes"], facts["data"]) == (
         24,
@@ -212,3 +212,33 @@ def test_a_bad_checkpoint_is_refused_and_runs_no_code(run, backbones, paired, tm
         file.write_bytes(content)
         assert cause in run("evaluate", tmp_path / "run", paired[1], status=1).output
     assert not (tmp_path / "ran").exists()
+
+
+def test_tensorboard_hides_what_a_resumed_run_logs_again(tmp_path):
+    for steps, loss in ((1, 2, 3), 5.0), ((2, 3, 4), 1.0):
+        board = Board(tmp_path, steps[0])
+        for step in steps:
+            board.add(step, {"loss": loss})
+    found = EventAccumulator(str(tmp_path)).Reload().Scalars("train/loss")
+    assert [(one.step, one.value) for one in found] == [(1, 5), (2, 1), (3, 1), (4, 1)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_under_the_events_is_a_clear_error(tmp_path):
+    board = Board(tmp_path, 1)
+    (path,) = tmp_path.iterdir()
+    path.unlink()
+    path.symlink_to("/dev/full")
+    with pytest.raises(DepthgenError, match="No space left"):
+        board.add(1, {"loss": 1.0})
+
+
+def test_many_faces_are_described_as_each_is_alone(backbones, paired):
+    network = checkpoint.load_recogniser(backbones[0])
+    archive = open_dataset(paired[0]).undecoded(0)
+    frames, _ = decode_frames([archive[place] for place in range(70)], 128, with_colour=True)
+    together = network.describe(frames)["depth"].embedding
+    assert together.shape == (70, 512)
+    assert torch.allclose(
+        together[67], network.describe(frames[67:68])["depth"].embedding[0], atol=1e-4
+    )

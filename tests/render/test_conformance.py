@@ -153,3 +153,13 @@ def test_spots_name_the_point_of_the_mesh_that_each_pixel_shows(device, toy):
     assert np.abs(seen - np.c_[u, v, depth[face, view, v, u] / 10]).max(0) == pytest.approx(
         [0, 0, 0], abs=0.7
     )
+
+
+def test_large_triangles_have_the_same_depth_with_spots_and_without(toy):
+    """The CPU draws them along rows for depth alone, and across the lanes for spots."""
+    renderer = open_renderer(toy.mesh, None)
+    for size in 37, 200:
+        shots = Sampler(Recipe(size=size), toy).shots(np.c_[:19, :19], np.arange(3))
+        depth = renderer.render(shots.weights, shots.cameras)
+        assert depth.any((2, 3)).all()
+        assert np.array_equal(depth, renderer.render_spots(shots.weights, shots.cameras)[0])

@@ -44,10 +44,8 @@ class EglRenderer:
     def render_spots(
         self, weights: Float32Array, cameras: Cameras
     ) -> tuple[UInt16Array, UInt32Array]:
-        depth, spots = (
-            np.empty(cameras.image_shape, np.uint16),
-            np.empty(cameras.image_shape, np.uint32),
-        )
+        depth = np.empty(cameras.image_shape, np.uint16)
+        spots = np.empty(cameras.image_shape, np.uint32)
         self._draw(weights, cameras, [depth, spots])
         return depth, spots
 
