@@ -25,6 +25,7 @@ from depthgen.simd import (
     load,
     maximum,
     minimum,
+    prefetch,
     rint,
     splat,
     store,
@@ -36,6 +37,8 @@ _POINT = 3 * LANES
 _QUEUED = 16  # vectors, so that one byte can name any queued lane
 _LARGE_PIXELS = 40  # in a box; from here on, walking it costs more than sweeping each lane's
 _FIELDS = 13
+_VERTICES_AHEAD = 64
+_LARGEST_CACHED_SIZE = 350  # above it, 16 images are too much for the cache
 _EACH_BYTE = 0x0101010101010101
 # For each byte, the places of its set bits, packed one to a byte.
 _SET_BITS = np.array(
@@ -113,6 +116,8 @@ def _project(
     for slot in range(len(vertices)):
         at = vertices[slot] * _POINT
         x, y, z = load(world, at), load(world, at + LANES), load(world, at + 2 * LANES)
+        for axis in range(3):
+            prefetch(world, np.int64(at) + _VERTICES_AHEAD * _POINT + axis * LANES)
         depth = _dot(z_row, x, y, z)
         # NaN fails every comparison, which drops the triangles that touch this vertex.
         nearness = where(depth >= NEAR_MM, 1 / depth, splat(np.nan))
@@ -125,6 +130,17 @@ def _project(
 def _corner(screen: Float32Array, vertex: int) -> Any:
     at = vertex * _POINT
     return load(screen, at), load(screen, at + LANES), load(screen, at + 2 * LANES)
+
+
+@inlined
+def _fetch_pixels(canvas: Canvas, vertices: int, size: int) -> None:
+    """Start loading the pixels under a patch. It borrows the candidates, which are not yet used."""
+    for vertex in range(0, vertices, 2):
+        u, v, _ = _corner(canvas.screen, vertex)
+        row, column = ceil(minimum(maximum(v, 0), size)), minimum(maximum(u, 0), size)
+        store(canvas.candidates, 0, row * size + column)
+        for lane in range(LANES):
+            prefetch(canvas.nearness[lane], canvas.candidates[lane])
 
 
 @inlined
@@ -233,6 +249,8 @@ def draw(
     for patch in range(len(patches.vertex_starts) - 1):
         vertices = patches.vertices[patches.vertex_starts[patch] : patches.vertex_starts[patch + 1]]
         _project(world, vertices, matrix, canvas.screen)
+        if size > _LARGEST_CACHED_SIZE:
+            _fetch_pixels(canvas, len(vertices), size)
 
         count = 0
         for triangle in range(patches.triangle_starts[patch], patches.triangle_starts[patch + 1]):
