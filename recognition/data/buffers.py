@@ -3,10 +3,12 @@
 torch copies each batch into new shared memory, which costs about as much as making the batch.
 """
 
+import ctypes
 import math
 import mmap
 import os
 import sys
+import weakref
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,6 +20,7 @@ from torch import Tensor
 from depthgen.arrays import Float32Array
 
 _MOST_KEPT = 12
+_CLOSE_ON_EXEC = 1
 # What torch itself opens a tensor from another process with. It keeps a copy of the descriptor.
 _MAP_FILE = torch.UntypedStorage._new_shared_fd_cpu  # type: ignore[attr-defined]
 
@@ -41,12 +44,14 @@ def for_a_worker() -> Allocator:
 
 class _Block:
     def __init__(self, size: int) -> None:
-        self.size, self._file = size, os.memfd_create("batch")
+        # Through the C library, because conda's Python has no `os.memfd_create`.
+        libc = ctypes.CDLL(None, use_errno=True)
+        self.size, self._file = size, libc.memfd_create(b"batch", _CLOSE_ON_EXEC)
+        if self._file < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        weakref.finalize(self, os.close, self._file)
         os.ftruncate(self._file, size)
         self._memory = mmap.mmap(self._file, size)
-
-    def __del__(self) -> None:
-        os.close(self._file)
 
     def lend(self, shape: tuple[int, ...]) -> Buffer | None:
         """None while it is on loan.
