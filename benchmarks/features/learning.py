@@ -84,13 +84,16 @@ def backbone(bench, modality):
     return bench.folder / modality
 
 
+def step(bench):
+    for name, held in ("", {}), (", held to AVX2", {"ONEDNN_MAX_CPU_ISA": "AVX2"}):
+        plain = Against("A plain port", call(plain_steps, 10, environment=held).seconds, True)
+        ours = call(steps, "paper", BATCH, CLASSES, 10, 10, environment=held)
+        bench.add(f"Ten steps of the full Led3D{name}", plain, python=ours)
+
+
 def training(bench):
     backbone(bench, "depth")
     (data, _), out = dataset(bench, "people", ids=2000, expr=2), bench.folder / "trained"
-    plain = Against("A plain port", call(plain_steps, 10).seconds, True)
-    bench.add(
-        "Ten steps of the full Led3D", plain, python=call(steps, "paper", BATCH, CLASSES, 10, 10)
-    )
     for preset, batch, count in ("quick", 128, 2), ("quick", 128, 400), ("paper", 384, 10):
         options = (f"--preset={preset}", f"--samples={batch * count}")
         took = run("pretrain", data, *options, "--out", out / f"{preset}-{count}")
@@ -140,4 +143,4 @@ def fusion(bench):
     )
 
 
-GROUPS = {f.__name__: f for f in (training, evaluation, fusion)}
+GROUPS = {f.__name__: f for f in (step, training, evaluation, fusion)}

@@ -1,7 +1,7 @@
 """The shards' own PNGs: one IDAT chunk, and the Up filter on every row.
 
-That is ten or more times faster than Pillow each way. Any PNG library reads these files, but
-`decode` reads no others.
+That is several times faster than Pillow each way. Any PNG library reads these files, but `decode`
+reads no others.
 """
 
 import struct

@@ -1,4 +1,4 @@
-"""Plain USTAR archives with no times or owners, at a twentieth of `tarfile`'s cost a member."""
+"""Plain USTAR archives with no times or owners, at a small part of `tarfile`'s cost."""
 
 from collections.abc import Iterable
 
