@@ -29,6 +29,10 @@ class DamagedShardError(DepthgenError):
         self.problem = problem
 
 
+class NoFaceError(DepthgenError):
+    """A frame or a picture is sound, but shows nobody."""
+
+
 class StorageError(DepthgenError):
     """Reading or writing failed. Unlike bad input, it may work on another try."""
 

@@ -21,10 +21,13 @@ from recognition.fusion.schemes import DEPTH
 from recognition.models import external
 from recognition.models.recogniser import Recogniser
 from recognition.provenance import REAL, Provenance
+from recognition.results import Impostors
 
 CHECKPOINT = "checkpoint.safetensors"
 FORMAT_VERSION = 2
 NETWORK = "network."
+PRETRAINED = "pretrained"
+_PRETRAINED_FOLDER = Path(__file__).with_name("models") / PRETRAINED
 
 Network = Location | nn.Module  # a run, an ONNX file, a `Recogniser` or a user's own module
 
@@ -44,6 +47,7 @@ class Metadata(BaseModel):
     starting_weights: str = Field(default="random", description="Or a hash of them")
     ranks: int = 1
     position: Position = Position(step=0, steps=0)
+    impostors: dict[str, Impostors] | None = None
 
     @field_serializer("config")
     def _without_paths(self, config: Config) -> dict[str, Any]:
@@ -113,6 +117,7 @@ class Checkpoint(NamedTuple):
             raise DepthgenError(
                 "The checkpoint's weights do not fit the architecture that it states."
             ) from error
+        network.impostors = self.metadata.impostors
         return network.eval()
 
 
@@ -148,7 +153,8 @@ def find(run: Location, with_tensors: bool = True) -> Checkpoint | None:
 
 
 def read(run: Location, finished: bool = True) -> Checkpoint:
-    checkpoint = find(run)
+    """A run, or `pretrained`, unless the working folder has a run of that name."""
+    checkpoint = find(run) or (find(_PRETRAINED_FOLDER) if os.fspath(run) == PRETRAINED else None)
     if checkpoint is None:
         raise DepthgenError(f"{os.fspath(run)} is not a run: it has no {CHECKPOINT}.")
     if finished and not checkpoint.metadata.is_finished:
@@ -211,7 +217,9 @@ class RunInfo:
         return vars(self) | {
             "out": str(self.out),
             "scheme": self.architecture.scheme,
-            "architecture": self.architecture.model_dump(mode="json"),
+            "architecture": self.architecture.model_dump(
+                mode="json", exclude={"inputs": {"depth": {"template"}}}
+            ),
             "config": self.config.model_dump(mode="json", exclude_unset=True),
             "trained_on": [
                 one.model_dump(exclude={"key_id", "name_tags"}) for one in self.trained_on

@@ -1,8 +1,9 @@
 """Labelled faces to train or test on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from recognition.config import Inputs
 from recognition.models.recogniser import Part
 from recognition.provenance import Provenance
 
-TRAIN, GALLERY, PROBE = ROLES = "train", "gallery", "probe"
+TRAIN, GALLERY, PROBE, STRANGER = ROLES = "train", "gallery", "probe", "stranger"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,16 @@ class Labels:
     is_probe: BoolArray
     is_neutral: BoolArray
     groups: dict[str, tuple[list[str], NDArray[Any]]]  # ways to divide them: names, and each one's
+    is_stranger: BoolArray | None = None  # probes of people who are not enrolled
 
     def renumbered(self, rows: Int64Array) -> Int64Array:
         """The people of these samples, numbered from 0."""
         return np.unique(self.person[rows], return_inverse=True)[1]
+
+
+class Problem(NamedTuple):
+    status: str  # no face, or unreadable
+    message: str
 
 
 class Decoded(NamedTuple):
@@ -49,6 +56,7 @@ class Collection(ABC):
     capture: Capture | None = None  # how rendered faces are simulated; None for real ones
     split: dict[str, list[str]] | None = None  # who is trained and tested on, if that was chosen
     uses: frozenset[str]  # the keys of `DataConfig` that have an effect on it
+    problems: Mapping[int, Problem] = MappingProxyType({})  # of the rows that `read` left out
     frames_at_once = 1
     has_exact_noses = False  # even after `capture`
 
@@ -76,7 +84,10 @@ class Collection(ABC):
 
     @abstractmethod
     def read(self, rows: Int64Array, inputs: Inputs, repeat: int = 0) -> Iterator[Part]:
-        """These samples as captured, a few at a time. Each `repeat` is another simulation."""
+        """These samples as captured, a few at a time. Each `repeat` is another simulation.
+
+        Those with no face go into `problems` instead.
+        """
 
     @abstractmethod
     def trained(self, inputs: Inputs, complete: bool = True) -> list[Provenance]:

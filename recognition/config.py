@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 else:  # FaceModel would import numba
     Model = Any
 
+EMBEDDING = 512
 PATH_KEYS = ("model", "detector", "second_visits", "split")
 
 
@@ -30,15 +31,24 @@ class Inputs(Settings):
     def modalities(self) -> list[str]:
         return [name for name in (RGB, DEPTH) if getattr(self, name)]
 
+    @property
+    def is_aligned(self) -> bool:
+        return bool(self.depth and self.depth.template)
+
 
 class Backbone(Settings):
-    kind: Literal["led3d", "mobilefacenet", "resnet80", "onnx", "module"]
+    kind: Literal["compact", "led3d", "mobilefacenet", "resnet80", "onnx", "module"]
     channels: int = Field(default=4, ge=1, le=8)
     size: int = Field(ge=16, le=512)
     width: float = Field(default=1.0, ge=0.1, le=4)
     # An ONNX network is given (byte - offset) * gain.
     offset: float = 0.0
     gain: float = 1.0
+
+    @property
+    def dimensions(self) -> int:
+        """Of its embedding, unless it is external."""
+        return 128 if self.kind == "compact" else EMBEDDING
 
     @property
     def is_external(self) -> bool:
@@ -75,17 +85,18 @@ class DataConfig(Settings):
 
     sensor: str | depthgen.Sensor = Field(
         default=depthgen.DEFAULT_SENSOR,
-        description="Simulated, for rendered data: a preset, a file, mix or none",
+        description="A preset or a file: the camera behind real captures, or the one to simulate on"
+        " rendered data, which also takes mix, any or none",
     )
     clutter: bool | None = Field(
         default=None, description="Hair, body and occluders; by default with any sensor"
     )
     model: Model = Field(default=None, description="The face model that a recipe is rendered from")
-    focal_px: float = Field(
-        default=depthgen.DEFAULT_FOCAL_PX,
-        ge=1,
-        le=1e6,
-        description="Of depth pictures that no index lists",
+    focal_px: float | None = Field(
+        default=None, ge=1, le=1e6, description="Of real depth frames, where no index gives it"
+    )
+    depth_unit_mm: float | None = Field(
+        default=None, gt=0, lt=1e6, description="What a value of 1 means in them; by default 1"
     )
     detector: str | None = Field(
         default=None, description="Finds faces in photographs: by default yunet, or none if aligned"
@@ -141,8 +152,9 @@ class Config(DataConfig):
     )
     # The network
     input: Literal["depth", "rgb"] = Field(default="depth", description="What the network sees")
-    scaling: Literal["metric", "led3d"] = Field(
-        default="metric", description="How depth is cropped and scaled"
+    scaling: Literal["aligned", "metric", "led3d"] | None = Field(
+        default=None,
+        description="How depth is prepared; by default aligned under quick, else metric",
     )
     backbone: Backbone | None = None
     # Optimisation
@@ -157,6 +169,12 @@ class Config(DataConfig):
     margin: float = Field(default=0.5, ge=0, lt=3)
     max_classes: int = Field(default=32768, ge=2, description="In the softmax of one step")
     centres_from_portraits: bool = Field(default=False, description="For rendered data")
+    bias_mm: float = Field(
+        default=0.0,
+        ge=0,
+        le=10,
+        description="For aligned depth: errors of the kinds that cameras make",
+    )
     # Fusion
     scheme: str = Field(
         default=ACW, pattern=f"^({'|'.join(SCHEMES)})$", description=", ".join(SCHEMES)
@@ -194,6 +212,7 @@ OPTIMISATION = (
     "logit_scale",
     "margin",
     "max_classes",
+    "bias_mm",
 )
 
 
@@ -205,6 +224,13 @@ class Preset(NamedTuple):
     backbones: dict[str, Backbone]  # by modality
     pretraining: dict[str, dict[str, Any]]  # keys of `Config`, by modality
     finetuning: dict[str, Any]
+    aligned: dict[str, Any] | None = None  # if it aligns by default: what it then changes
+
+    def for_pretraining(self, modality: str, scaling: str | None) -> dict[str, Any]:
+        keys = self.pretraining[modality] | {"backbone": self.backbones[modality]}
+        if modality == DEPTH and self.aligned and scaling in (None, "aligned"):
+            return keys | self.aligned | {"scaling": "aligned"}
+        return keys | {"scaling": "metric"}
 
 
 _BRISK = {
@@ -227,6 +253,7 @@ PRESETS = {
         },
         {DEPTH: _QUICK | {"samples": 1_200_000}, RGB: _QUICK | {"samples": 600_000}},
         _BRISK | {"learning_rate": 0.0005, "epochs": 20, "samples": 100_000},
+        {"backbone": Backbone(kind="compact", size=48), "samples": 450_000, "bias_mm": 0.7},
     ),
     "paper": Preset(
         {

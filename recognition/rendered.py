@@ -87,10 +87,13 @@ class Rendered(Collection):
         return self._sizes
 
     def open_block(self, number: int, inputs: Inputs, threads: int) -> Decoder:
-        shard, faces = self.dataset.open_shard(number, threads), self._faces(number)
+        read, faces = (
+            self.dataset.open_frames(number, threads, bool(inputs.rgb)),
+            self._faces(number),
+        )
 
         def decode(places: Int64Array) -> Decoded:
-            frames, numbers = shard.frames(faces[places].tolist(), bool(inputs.rgb))
+            frames, numbers = read(faces[places].tolist())
             numbers[:, 0] += self._shift
             return Decoded(frames, numbers[:, 0], numbers)
 

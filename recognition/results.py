@@ -2,13 +2,19 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import BaseModel, Field
 
 from depthgen.types import Float32Array
 
-DEFAULT_THRESHOLD = 0.7  # about 1% false accepts for the quick depth network
+if TYPE_CHECKING:
+    from depthgen import Face
+
+DEFAULT_FALSE_ACCEPT = 0.01
 DEFAULT_TOP = 3
+NAMED, UNKNOWN, NO_FACE, UNREADABLE = "named", "unknown", "no face", "unreadable"
 
 
 def _cell(value: Any) -> str:
@@ -41,6 +47,17 @@ class Rank1:
 
 
 @dataclass(frozen=True)
+class OpenSet:
+    """Under `identify`'s own rule."""
+
+    false_accept: float  # the share of strangers' captures that get a name
+    true_accept: float  # the share of probes that get their own
+    wrong_name: float  # the share of probes that get another's
+    threshold: float
+    strangers: int  # captures
+
+
+@dataclass(frozen=True)
 class Evaluation(Rank1):
     """Over several folds, each fold counts equally in every figure."""
 
@@ -57,6 +74,8 @@ class Evaluation(Rank1):
     baselines: dict[str, Rank1]
     overlapping_identities: int | None  # None where there is no telling who was trained on
     finished: bool
+    no_face: int = 0  # probes, which count as wrong
+    open_set: OpenSet | None = None  # if there are strangers
 
     def as_json(self) -> dict[str, Any]:
         found = {key: value for key, value in vars(self).items() if key != "by_method"}
@@ -64,7 +83,8 @@ class Evaluation(Rank1):
         for title in "subsets", "poses":
             found[title] = {name: one.as_json() for name, one in found[title].items()}
         found["baselines"] = {name: one.as_json()["rank1"] for name, one in self.baselines.items()}
-        optional = "poses", "folds", "confidence", "baselines"
+        found["open_set"] = self.open_set and asdict(self.open_set)
+        optional = "poses", "folds", "confidence", "baselines", "open_set"
         return {key: value for key, value in found.items() if value or key not in optional}
 
     def __str__(self) -> str:
@@ -84,6 +104,14 @@ class Evaluation(Rank1):
             lines.append(f"TAR at FAR {far}: {tar:.1%} (threshold {self.threshold_at_far[far]})")
         if not self.tar_at_far:
             lines.append("There are too few pairs to measure a false accept rate.")
+        if self.no_face:
+            lines.append(f"Probes with no face, which count as wrong: {self.no_face:,}")
+        if found := self.open_set:
+            lines.append(
+                f"At the threshold {found.threshold:.3f}, {found.false_accept:.1%} of"
+                f" {found.strangers:,} strangers' captures get a name. Of the probes,"
+                f" {found.true_accept:.1%} get their own and {found.wrong_name:.1%} another's."
+            )
         lines += [f"Mean {name} confidence: {mean:.3f}" for name, mean in self.confidence.items()]
         for name, one in self.baselines.items():
             shown = ", ".join(f"{method} {value:.1%}" for method, value in one.figures().items())
@@ -100,15 +128,18 @@ class Match:
 @dataclass(frozen=True)
 class Identification:
     probe: str
-    identity: str | None  # None is unknown
-    matches: list[Match]  # the best first
-    confidence: dict[str, float]  # under ACW, each modality's
+    status: str  # named, unknown, no face or unreadable
+    identity: str | None = None  # None unless it is named
+    matches: list[Match] = field(default_factory=list)  # the best first
+    confidence: dict[str, float] = field(default_factory=dict)  # under ACW, each modality's
+    problem: str | None = None  # why it was not scored
 
 
 @dataclass(frozen=True)
 class Identifications:
     threshold: float
     results: list[Identification]
+    unreadable: list[str] = field(default_factory=list)  # what is wrong with each such probe
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -117,7 +148,7 @@ class Identifications:
         rows = [
             [
                 one.probe,
-                one.identity or "unknown",
+                one.identity or one.status,
                 ", ".join(f"{match.identity} {match.score:.2f}" for match in one.matches),
                 ", ".join(f"{name} {value:.2f}" for name, value in one.confidence.items()),
             ]
@@ -125,13 +156,102 @@ class Identifications:
         ]
         columns = 4 if any(one.confidence for one in self.results) else 3
         head = ["Probe", "Identity", "Best matches", "Confidence"]
-        return markdown(head[:columns], (row[:columns] for row in rows))
+        table = markdown(head[:columns], (row[:columns] for row in rows))
+        return f"{table}\nA name needs a score of {self.threshold:.3f}."
+
+
+@dataclass(frozen=True)
+class Comparison:
+    score: float
+    same: bool
+    threshold: float
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        verdict = "The same person" if self.same else "Not shown to be the same person"
+        return f"{verdict}: the score is {self.score:.3f}, and a match needs {self.threshold:.3f}."
+
+
+@dataclass(frozen=True)
+class Lookalike:
+    name: str
+    other: str  # who was enrolled before
+    score: float
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """What a stored gallery holds after a change."""
+
+    people: int
+    entries: int
+    added: list[str]
+    removed: list[str]
+    lookalikes: list[Lookalike]
+    threshold: float  # at the default false accept rate
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{_cell(one.name)} looks like {_cell(one.other)} ({one.score:.2f}), and may be"
+            " enrolled twice."
+            for one in self.lookalikes
+        ]
+        lines += [f"Erased {_cell(name)}." for name in self.removed]
+        held = f"People: {self.people:,}. Entries: {self.entries:,}."
+        return "\n".join([*lines, f"{held} A name needs a score of {self.threshold:.3f}."])
+
+
+class Impostors(BaseModel):
+    """How different people score against each other, as a normal curve of atanh(cosine)."""
+
+    mean: float = Field(ge=-10, le=10)
+    spread: float = Field(ge=0, le=10)  # wide enough to hold the highest scores
+    people: int = Field(ge=2)  # who were measured
+
+
+@dataclass(frozen=True)
+class Detection:
+    file: str
+    faces: "list[Face]"  # the surest first
+    problem: str | None = None  # if it could not be read
+
+
+@dataclass(frozen=True)
+class Detections:
+    results: list[Detection]
+
+    @property
+    def unreadable(self) -> list[str]:
+        return [one.problem for one in self.results if one.problem]
+
+    def as_json(self) -> dict[str, Any]:
+        def plain(face: "Face") -> dict[str, Any]:
+            return {key: x for key, x in vars(face).items() if key != "head_to_camera"}
+
+        return {
+            "results": [vars(one) | {"faces": list(map(plain, one.faces))} for one in self.results]
+        }
+
+    def __str__(self) -> str:
+        rows: list[list[str]] = []
+        for one in self.results:
+            for face in one.faces:
+                values = *face.nose, face.yaw_deg, face.pitch_deg, face.roll_deg
+                rows.append([one.file, *(str(round(x)) for x in values), f"{face.score:.2f}"])
+            if not one.faces:
+                rows.append([one.file, *[""] * 6, UNREADABLE if one.problem else NO_FACE])
+        return markdown(["File", "Nose u", "v", "mm", "Yaw", "Pitch", "Roll", "Score"], rows)
 
 
 class Embeddings(NamedTuple):
     """Row for row."""
 
-    embeddings: Float32Array  # (N, D) unit rows
+    embeddings: Float32Array  # (N, D) unit rows, and zeros where there is no face
     names: list[str]  # of the people
     sources: list[str]  # the file, the index's row or the dataset's sample
 

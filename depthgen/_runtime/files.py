@@ -135,7 +135,7 @@ class Output:
     def _record(self) -> Path:
         return cache_folder() / "outputs" / hashlib.sha256(os.fsencode(self._target)).hexdigest()
 
-    def write(self, data: bytes, mode: int | None = None) -> Path:
+    def write(self, data: bytes, mode: int | None = None, is_quiet: bool = False) -> Path:
         """`mode` is a new file's permissions."""
         if self._is_stream:
             with reporting("write", self.path):
@@ -144,5 +144,6 @@ class Output:
             write_file(self._target, data, mode=mode)
             with suppress(DepthgenError):  # with a read-only home, it will not be replaced
                 write_file(self._record(), hashlib.sha256(data).hexdigest().encode())
-        logging.getLogger("depthgen").info("Wrote %s", self.path)
+        if not is_quiet:
+            logging.getLogger("depthgen").info("Wrote %s", self.path)
         return self.path

@@ -125,6 +125,20 @@ absolute, ceil, floor, rint, sqrt = map(_unary, ("fabs", "ceil", "floor", "rint"
 
 
 @intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, added by halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        for half in 8, 4, 2, 1:
+            order = _INTEGERS([(lane + half) % LANES for lane in range(LANES)])
+            value = builder.fadd(value, builder.shuffle_vector(value, value, order))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return types.float32(vector), emit
+
+
+@intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), LANES))

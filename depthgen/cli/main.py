@@ -1,6 +1,7 @@
 """The `depthgen` command, and those of its commands that take a few lines each."""
 
 from dataclasses import asdict
+from typing import Any
 
 import click
 
@@ -65,6 +66,20 @@ def mesh(
 ) -> None:
     """Export the mesh behind a face's samples, in millimetres."""
     depthgen.write_mesh(dataset, out, identity, expression, model)
+
+
+@main.command()
+@click.option("--out", default="frames", show_default=True, metavar="FOLDER")
+@click.option("--ids", default=2, show_default=True, help="People.")
+@click.option(
+    "--views", default=3, show_default=True, help="Frames of each, with other expressions."
+)
+@click.option("--sensor", default="kinect-v2", show_default=True, metavar="NAME_OR_FILE")
+@click.option("--seed", default=0, show_default=True, help="Another seed gives other people.")
+@model_option
+def frames(**arguments: Any) -> None:
+    """Write a few whole frames as a depth camera would, in a folder for each person."""
+    click.echo(f"Wrote {len(depthgen.write_frames(**arguments)):,} frames to {arguments['out']}.")
 
 
 @main.command()

@@ -11,6 +11,7 @@ from depthgen.types import Float32Array, UInt8Array
 
 if TYPE_CHECKING:
     from depthgen.dataset.sample import Sample
+    from depthgen.sensing.finding import Face
 
 _TILE, _WIDE_TILE, _CAPTION, _GAP = 128, 256, 22, 6
 _BACKGROUND, _PAGE = (24, 26, 31), (52, 56, 66)
@@ -25,6 +26,7 @@ _PARTS = np.resize(
     ),
     (256, 3),
 )
+_AXIS_MM = 70
 _LIGHT = np.array([-0.35, -0.4, -0.85], np.float32)
 # Colours at these distances behind the nearest point, in mm.
 _RAMP_MM = (0, 25, 60, 110, 190)
@@ -66,6 +68,30 @@ def with_landmarks(picture: UInt8Array, sample: "Sample") -> UInt8Array:
             colour = (20, 220, 90) if is_visible else (240, 60, 60)
             pen.circle(((u + 0.5) * zoom, (v + 0.5) * zoom), radius, colour)
     return np.asarray(canvas)
+
+
+def draw_faces(depth_mm: Float32Array, intrinsics: Float32Array, faces: "list[Face]") -> bytes:
+    """A PNG of an (H, W) frame, with a ring round each nose and the head's axes and score."""
+    zoom = max(640 // max(depth_mm.shape), 1)
+    canvas = Image.fromarray(shaded(depth_mm, intrinsics).repeat(zoom, 0).repeat(zoom, 1))
+    pen, focal, centre = ImageDraw.Draw(canvas), intrinsics[:2], intrinsics[2:]
+    for face in faces:
+        tip = np.append((face.nose[:2] - centre) / focal, 1) * face.nose[2]
+        points = tip + np.vstack([np.zeros(3), _AXIS_MM * face.head_to_camera.T])
+        nose, *ends = ((points[:, :2] / points[:, 2:] * focal + centre + 0.5) * zoom).tolist()
+        for end, colour in zip(ends, ("#f03c3c", "#14dc5a", "#3c8cff"), strict=True):
+            pen.line([*nose, *end], colour, 3)
+        pen.circle(nose, 6, outline="#fad23c", width=2)
+        label = f"{face.score:.2f}"
+        pen.text(
+            (nose[0] + 9, nose[1] + 6),
+            label,
+            "#fad23c",
+            font_size=15,
+            stroke_width=2,
+            stroke_fill="black",
+        )
+    return to_png(canvas)
 
 
 def stored_pictures(sample: "Sample") -> dict[str, UInt8Array]:

@@ -3,10 +3,10 @@
 import hashlib
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,14 +26,17 @@ from depthgen.faces.info import MESHES_CREDIT, ModelInfo
 from depthgen.faces.load import load_model
 from depthgen.faces.model import FaceModel
 from depthgen.render.cpu import CpuRenderer
-from depthgen.sensing.frames import Frames
+from depthgen.sensing.frames import NO_NOSE, Depth, Frames
 from depthgen.storage import open_store
 from depthgen.synthesis import views
+from depthgen.synthesis.images import Images, to_mm
 from depthgen.synthesis.recipe import Recipe
-from depthgen.synthesis.sampler import Sampler
+from depthgen.synthesis.sampler import Sampler, Shots
 from depthgen.types import BoolArray, Float64Array, Int64Array, Location
 
 _PORTRAITS_AT_ONCE = 512
+
+FrameReader = Callable[[Sequence[int]], tuple[Frames, Int64Array]]
 
 
 class People(NamedTuple):
@@ -58,6 +61,10 @@ class Dataset(ABC):
     @abstractmethod
     def open_shard(self, number: int, threads: int = 1) -> Archive:
         """One whole shard in memory, which is the quick way to many samples."""
+
+    def open_frames(self, number: int, threads: int = 1, colour: bool = False) -> FrameReader:
+        """A function from places in a shard to `Frames` and their (N, 3) `numbers`."""
+        return partial(self.open_shard(number, threads).frames, colour=colour)
 
     @abstractmethod
     def _records(self, number: int, places: Int64Array) -> list[bytes]:
@@ -201,6 +208,27 @@ class OnTheFly(Dataset):
             data, shard = writer.build(number)
         return Archive(data, self.recipe, shard.samples, "", shard.name)
 
+    def open_frames(self, number: int, threads: int = 1, colour: bool = False) -> FrameReader:
+        if colour:  # it has to be what a JPEG gives back
+            return super().open_frames(number, threads, colour)
+        recipe, numbers = self.recipe, self.numbers(number)
+        with closing(ShardWriter(self._sampler, self._renderer, threads)) as writer:
+            made = writer.each(
+                layout.faces_in_shard(recipe, number), np.arange(recipe.views), _unstored
+            )
+        order = layout.order_in_shard(recipe, number)
+
+        def frames(places: Sequence[int]) -> tuple[Frames, Int64Array]:
+            rows = np.array(places, int)
+            steps, lens, nose, pose = map(
+                np.stack, zip(*(made[n] for n in order[rows]), strict=True)
+            )
+            depth, own = Depth(to_mm(steps), lens, nose, pose), numbers[rows]
+            own[~depth.has_face, 0] = -1
+            return Frames(depth), own
+
+        return frames
+
     def _records(self, number: int, places: Int64Array) -> list[bytes]:
         return self._render(self.numbers(number)[places])
 
@@ -219,6 +247,16 @@ class OnTheFly(Dataset):
             records = self._render(np.column_stack([few, 0 * few, 0 * few]))
             archive = Archive(b"".join(records), self.recipe, len(few), "", "the portraits")
             yield archive.frames(range(len(few)), colour)[0], few
+
+
+def _unstored(_: Sampler, shots: Shots, developed: Iterable[tuple[slice, Images]]) -> list[Any]:
+    """Each sample's depth, lens, nose and pose, rounded as its JSON would have them."""
+    is_face = shots.contents.reshape(-1, 1) == views.FACE
+    noses = np.where(is_face, shots.nose.reshape(-1, 3).round(3), NO_NOSE)
+    poses = shots.cameras.world_to_camera.reshape(-1, 3, 4)[..., :3].round(8)
+    poses = np.where(is_face[..., None], poses, np.eye(3))
+    steps = (image for _, made in developed for image in made["depth"])
+    return list(zip(steps, shots.cameras.lenses.reshape(-1, 4), noses, poses, strict=True))
 
 
 def open_one(

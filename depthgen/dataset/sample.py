@@ -13,8 +13,8 @@ from typing_extensions import TypedDict
 from depthgen._runtime.settings import explain
 from depthgen.codec import jpeg, png, tar
 from depthgen.errors import DamagedShardError, DepthgenError
-from depthgen.sensing.frames import Colour, Depth, Frames
-from depthgen.synthesis.images import NO_NOSE, to_mm
+from depthgen.sensing.frames import NO_NOSE, Colour, Depth, Frames
+from depthgen.synthesis.images import to_mm
 from depthgen.synthesis.recipe import MAX_IDENTITIES, MAX_SIZE, Recipe
 from depthgen.types import Float32Array, Float64Array, Int64Array, UInt8Array, UInt16Array
 

@@ -1,13 +1,13 @@
 """Renders samples, encodes them, and stores one shard at a time. It knows no scheduler."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, cached_property
 from io import BytesIO
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class Record(NamedTuple):
     content_digest: bytes
 
 
+Result = TypeVar("Result")
+Finish = Callable[[Sampler, Shots, Iterable[tuple[slice, Images]]], list[Result]]
+
+
 def batch_shape(pixels: int) -> tuple[int, int]:
     """The most faces and views to render at once."""
     images = _BATCH_PIXELS // pixels
@@ -76,6 +80,10 @@ class ShardWriter:
 
     def records(self, faces: Int64Array, views: Int64Array) -> list[Record]:
         """These views of these faces, face by face."""
+        return self.each(faces, views, encode)
+
+    def each(self, faces: Int64Array, views: Int64Array, finish: Finish[Result]) -> list[Result]:
+        """What `finish` makes of each of those samples."""
         view_count = len(views)
         recipe = self._sampler.recipe
         max_faces, max_views = batch_shape(recipe.pixels)
@@ -83,7 +91,7 @@ class ShardWriter:
             max_faces, max_views = 1, max_faces * max_views
         starts = list(product(range(0, len(faces), max_faces), range(0, view_count, max_views)))
 
-        def batch(start: tuple[int, int]) -> tuple[Int64Array, list[Record]]:
+        def batch(start: tuple[int, int]) -> tuple[Int64Array, list[Result]]:
             rows = np.arange(start[0], min(start[0] + max_faces, len(faces)))
             columns = np.arange(start[1], min(start[1] + max_views, view_count))
             sampler, renderer = self._sampler.of_person(faces[rows[0], 0]), self._renderer
@@ -94,9 +102,9 @@ class ShardWriter:
                 rays = renderer if isinstance(renderer, CpuRenderer) else self._rays
             shots = sampler.shots(faces[rows], views[columns])
             places = (rows[:, None] * view_count + columns).ravel()
-            return places, encode(sampler, shots, images.render(sampler, shots, renderer, rays))
+            return places, finish(sampler, shots, images.render(sampler, shots, renderer, rays))
 
-        by_place: dict[int, Record] = {}
+        by_place: dict[int, Result] = {}
         for places, records in self._pool.map(batch, starts):
             by_place.update(zip(places.tolist(), records, strict=True))
         return [by_place[place] for place in range(len(by_place))]

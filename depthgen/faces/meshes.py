@@ -26,6 +26,8 @@ from depthgen.geometry.mesh import LinearMesh
 from depthgen.types import Float64Array, Int32Array
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".off", ".glb")
+SCAN_SUFFIXES = (*MESH_SUFFIXES, ".pcd")
+_MAX_SCAN_BYTES = 500_000_000
 _HEAD_HEIGHT_MM = 200  # from the top; lower down, a bust's chest may stand out further
 
 
@@ -48,6 +50,29 @@ def read_mesh(path: Path) -> tuple[Float64Array, Int32Array]:
     if vertices.shape[1:] != (3,) or triangles.shape[1:] != (3,) or not len(triangles):
         raise DepthgenError(f"{path} has no usable triangles")
     return vertices, triangles
+
+
+def read_scan(path: Path) -> tuple[Float64Array, Int32Array]:
+    """Like `read_mesh`, but it may be a point cloud, which has no triangles."""
+    import trimesh
+
+    if not path.is_file():
+        raise DepthgenError(f"{path} is missing")
+    if path.stat().st_size > _MAX_SCAN_BYTES:
+        raise DepthgenError(f"{path} is over {_MAX_SCAN_BYTES // 10**6} MB, too large for a scan")
+    try:
+        if path.suffix.lower() == ".pcd":
+            import pypcd4
+
+            points = pypcd4.PointCloud.from_path(path).numpy(("x", "y", "z"))
+            return np.array(points, float), np.empty((0, 3), np.int32)
+        scene = trimesh.load_scene(path, process=False, skip_materials=True)
+        whole = scene.to_mesh()
+        if not len(whole.faces):
+            whole = trimesh.Trimesh(np.vstack([p.vertices for p in scene.dump()]), process=False)
+        return np.array(whole.vertices, float), np.array(whole.faces, np.int32).reshape(-1, 3)
+    except Exception as error:  # each library passes on whatever its parsers raise
+        raise DepthgenError(f"{path} is damaged, or no mesh or point cloud ({error!r})") from error
 
 
 def read(folder: Path) -> FaceModel:

@@ -14,9 +14,10 @@ from depthgen._runtime.files import Output, local_path
 from depthgen.dataset.pictures import arrange, shaded, to_png
 from depthgen.dataset.reader import open_one
 from depthgen.errors import DepthgenError
-from depthgen.sensing.files import as_depth, is_deep, read_depth, read_picture
+from depthgen.sensing.files import as_depth, holds_depth, read_depth
 from depthgen.sensing.fitting import Band, fit
-from depthgen.sensing.nose import locate_tip
+from depthgen.sensing.locating import find_faces, main_face
+from depthgen.sensing.scan import RawDepth
 from depthgen.sensing.sensors import DEFAULT_SENSOR, SENSOR_NAMES, Sensor, load_sensor
 from depthgen.sensing.settings import Capture
 from depthgen.sensing.simulation import simulate
@@ -24,7 +25,6 @@ from depthgen.synthesis.recipe import Recipe
 from depthgen.types import Float32Array, Location
 
 _MAX_FRAMES, _SHOWN, _WINDOW_MM = 300, 8, 205
-_DEPTH_SUFFIXES = (".png", ".tif", ".tiff", ".pgm", ".npy")
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ def _each(frames: Any) -> Iterator[Any]:
             yield np.asarray(one)
         elif (path := local_path(one)).is_dir():
             for file in sorted(path.rglob("[!.]*")):
-                suffix = file.suffix.lower()
-                if suffix == ".npy" or (suffix in _DEPTH_SUFFIXES and is_deep(read_picture(file))):
+                if holds_depth(file):
                     yield file
         else:
             yield path
@@ -72,7 +71,7 @@ def fit_sensor(
 
     def read(source: Any, unit_mm: float) -> Float32Array:
         if isinstance(source, Path):
-            return read_depth(source, unit_mm)
+            return read_depth(source, unit_mm, load_sensor(like).size if like else None)
         return as_depth(source, unit_mm, "An array")
 
     height, width = read(sources[0], 1).shape
@@ -88,6 +87,10 @@ def fit_sensor(
     if size != base.size or focal != base.focal_px:
         stated |= {"size": size, "intrinsics": (focal, focal, size[0] / 2 - 0.5, size[1] / 2 - 0.5)}
     base = Sensor.checked(**dict(base) | stated)
+    try:  # a face shows whether the unit and the focal length can be right
+        find_faces(first := read(sources[0], unit), RawDepth(first, focal).lens)
+    except DepthgenError as error:
+        raise DepthgenError(f"The first frame: {error}.") from None
     measured, bands = fit((read(source, unit) for source in sources), base)
     sensor = Sensor.checked(**dict(base) | measured)
     assumed = [key for key, _ in sensor if key not in measured | stated or key == "range_mm"]
@@ -117,7 +120,8 @@ def _beside_simulated(frames: list[Float32Array], sensor: Sensor) -> Image.Image
             float(np.median(mm[mm > 0] if mm.any() else 0)),
         )
         with suppress(DepthgenError):
-            u, v, distance = locate_tip(mm, sensor.focal_px, None)
+            if face := main_face(find_faces(mm, RawDepth(mm, sensor.focal_px).lens)):
+                u, v, distance = face.nose
         distance = min(max(distance, near), far)
         depth = simulate(heads[number], Capture(sensor, True, distance), seed=number).depth
         assert depth is not None

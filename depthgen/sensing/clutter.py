@@ -69,15 +69,6 @@ def dress(
     return replace(depth, mm=mm), colour
 
 
-def nose_tips(depth: Depth) -> Float64Array:
-    """(N, 3) in the camera's frame."""
-    lens, nose = depth.intrinsics.astype(float), depth.nose.astype(float)
-    return (
-        np.column_stack([(nose[:, :2] - lens[:, 2:]) / lens[:, :2], np.ones(len(nose))])
-        * nose[:, 2:]
-    )
-
-
 def place(
     depth: Depth, streams: Streams, props: list[Prop], allowed: BoolArray | bool = True
 ) -> Any:
@@ -106,7 +97,7 @@ def place(
     spin[:, 1, 0] = sin_deg(turn)
     spin[:, 0, 1] = -spin[:, 1, 0]
     scale, frame = 1 + of("stretch")[prop] * wobble[:, 3:6], compose(rotation, spin)
-    origin = nose_tips(depth)[image] + rotate(rotation, shift[:, 0] + shift[:, 1] * wobble[:, :3])
+    origin = depth.tips_mm[image] + rotate(rotation, shift[:, 0] + shift[:, 1] * wobble[:, :3])
 
     solids = np.zeros(len(image), _SOLID)
     solids["image"], solids["prop"], solids["shape"] = image, prop, of("shape")[prop]

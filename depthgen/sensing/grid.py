@@ -132,11 +132,22 @@ def look_up(sheet: Float32Array, shape: tuple[int, int], u: Any, v: Any) -> Any:
 
 
 @inlined
-def _interpolate(sheet: Float32Array, shape: tuple[int, int], u: Any, v: Any, jump: float) -> Any:
-    """Bilinear among the pixels that are on the nearest one's surface."""
+def pixels(image: Float32Array, u: Any, v: Any) -> Any:
+    """`look_up` for a plain image."""
+    u, v = rint(u), rint(v)
+    inside = (u >= 0) & (v >= 0) & (u < image.shape[1]) & (v < image.shape[0])
+    return gather(image, v * image.shape[1] + u, inside)
+
+
+@inlined
+def interpolate(
+    sheet: Float32Array, shape: tuple[int, int], u: Any, v: Any, jump: float, border: int
+) -> Any:
+    """Bilinear among the pixels that are on the nearest one's surface. An image has no `border`."""
     left, top, stride = floor(u), floor(v), sheet.shape[1]
-    inside = (left >= -1) & (top >= -1) & (left < shape[1]) & (top < shape[0])
-    at, right, low = (top + 1) * stride + left + 1, u - left, v - top
+    inside = (left >= -border) & (left < shape[1] - 1 + border)
+    inside &= (top >= -border) & (top < shape[0] - 1 + border)
+    at, right, low = (top + border) * stride + left + border, u - left, v - top
     a, b = gather_pairs(sheet, at, inside)
     c, d = gather_pairs(sheet, at + stride, inside)
     nearest = where(low < 0.5, where(right < 0.5, a, b), where(right < 0.5, c, d))
@@ -186,6 +197,6 @@ def reproject(
                     spread, per_z = 1 + behind * (1 / distance), 1 / (behind + nose_z)
                     at_u = (x * spread + nose_x) * per_z * fx + cx
                     at_v = (y * spread + nose_y) * per_z * fy + cy
-                    depth = _interpolate(source, shape, at_u, at_v, JUMP * nose_z / fx)
+                    depth = interpolate(source, shape, at_u, at_v, JUMP * nose_z / fx, 1)
                     behind = where(absolute(depth - nose_z) < _HEAD_MM, depth - nose_z, behind)
             put(target, v, u, size, where(depth > 0, depth + (distance - nose_z), 0))

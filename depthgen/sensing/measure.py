@@ -77,7 +77,12 @@ def measure(
     _measure(*frames, shots, noise.fields(), places, bool(view), source, work, out)
     if not view:
         return replace(depth, mm=out[..., :width])
-    return Depth(out, shots["lens"], np.column_stack([middle, middle, distance]))
+    turned = None
+    if depth.head_to_camera is not None:
+        zero, cos, sin = 0 * distance, np.cos(shots["roll"]), np.sin(shots["roll"])
+        rolls = np.column_stack([cos, sin, zero, -sin, cos, zero, zero, zero, zero + 1])
+        turned = rolls.reshape(-1, 3, 3) @ depth.head_to_camera
+    return Depth(out, shots["lens"], np.column_stack([middle, middle, distance]), turned)
 
 
 @inlined

@@ -1,6 +1,7 @@
 """Turns depth, rendered or real, into a network's input."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,10 +9,12 @@ from depthgen._runtime.arrays import as_array
 from depthgen._runtime.jit import kernel
 from depthgen._runtime.simd import LANES, absolute, load, store, where
 from depthgen.errors import DepthgenError
-from depthgen.sensing import grid
+from depthgen.sensing import grid, pose
 from depthgen.sensing.frames import Depth, Frames
 from depthgen.sensing.settings import Preparation
-from depthgen.types import Float32Array
+from depthgen.sensing.template import Template
+from depthgen.sensing.unwrap import unwrap
+from depthgen.types import Float32Array, Float64Array
 
 DEPTH_CHANNELS = 4
 _AFAR_MM = 20_000.0  # from here a head is seen without perspective, to within half a percent
@@ -26,6 +29,7 @@ def prepare(
 
     With metric scaling the face is seen without perspective and cut to a ball around the nose tip.
     Nearness is then 1 at the tip and 0 one radius behind it. Outside the face all four are 0.
+    Aligned, the four are the height above the mean face, its detail, the coverage and a mask.
     """
     if isinstance(depth, Frames) and depth.depth:
         depth = depth.depth
@@ -37,13 +41,16 @@ def prepare(
         out = np.empty(shape, np.float32)
     elif as_array(out, "out", np.float32, shape) is not out or not out.flags.writeable:
         raise DepthgenError("out must be a contiguous, writable float32 array.")
-    if settings.scaling == "metric":
+    if settings.scaling != "led3d":
         if not depth.is_metric:
             raise DepthgenError(
                 "This depth has no metric scale, and the network needs millimetres. Use one that"
                 " was trained with --scaling led3d."
             )
-        _crop(depth, settings, out)
+        if settings.template:
+            _align(depth, settings.template, out)
+        else:
+            _crop(depth, settings, out)
         return out
     if depth.is_metric:
         fine = settings.model_copy(update={"scaling": "metric", "size": WORKING_SIZE})
@@ -55,10 +62,21 @@ def prepare(
     return out
 
 
+def _align(depth: Depth, template: Template, out: Float32Array) -> None:
+    if depth.head_to_camera is None:
+        from depthgen.sensing.finding import Finder
+
+        faces = map(Finder.load().face_at, depth.mm, depth.intrinsics, depth.tips_mm)
+        found = np.array([face.head_to_camera for face in faces], np.float32)
+        depth = replace(depth, head_to_camera=found.reshape(-1, 3, 3))
+    poses = pose.fit(depth.mm, depth.intrinsics, depth.poses, template).poses
+    unwrap(depth.mm, depth.intrinsics, poses, template.arrays.radii, out)
+
+
 def _crop(depth: Depth, settings: Preparation, out: Float32Array) -> None:
     source = grid.sheets(2, *depth.mm.shape[1:])
     face, rows = (grid.sheets(1, height, settings.size)[0] for height in (settings.size, 2))
-    arrays = depth.mm, depth.intrinsics, depth.nose
+    arrays = depth.mm, depth.intrinsics, depth.nose, depth.turns * (np.pi / 2)
     _crop_each(*arrays, settings.radius_mm, settings.denoise, source, face, rows, out)
 
 
@@ -67,6 +85,7 @@ def _crop_each(
     depth_mm: Float32Array,
     intrinsics: Float32Array,
     noses: Float32Array,
+    rolls: Float64Array,
     radius: float,
     denoise: bool,
     source: Float32Array,
@@ -96,7 +115,7 @@ def _crop_each(
             grid.smooth(sheet, source[1], shape, _BILATERAL_MM, 1.0, True)
             sheet = source[1]
         lens, nose = (fx, fy, cx - left, cy - top), (nose_u - left, nose_v - top, nose_z * 1.0)
-        grid.reproject(sheet, shape, lens, nose, (size, pixel_mm, _AFAR_MM, 0.0), face)
+        grid.reproject(sheet, shape, lens, nose, (size, pixel_mm, _AFAR_MM, rolls[index]), face)
 
         afar = (_AFAR_MM / pixel_mm, _AFAR_MM / pixel_mm, middle, middle)
         for v in range(size):

@@ -182,6 +182,7 @@ FURNITURE = {
 }
 WALL_CHANCE, WALL_BEHIND_MM = 0.7, (300, 1500)
 NOSE_ERROR_MM = (3.0, 3.0, 1.5)  # standard deviations, across, up and in depth
+POSE_ERROR_DEG = 3.5  # about each axis
 # Smooth changes of a face from one capture to the next, as standard deviations above and below the
 # nose: soft tissue moves in more ways than a model's expressions do, most of all round the mouth.
 SWELL_MM = (0.5, 1.8)

@@ -1,4 +1,4 @@
-"""Turns a 3D scan into a depth image."""
+"""Turns a 3D scan that is known to face forward into a depth image."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,13 @@ class RawDepth(NamedTuple):
     depth_mm: Float32Array  # (H, W)
     focal_px: float
     nose: tuple[float, float] | None = None  # u, v; if not known it is searched for
+    intrinsics: tuple[float, float, float, float] | None = None  # if more is known than `focal_px`
+
+    @property
+    def lens(self) -> Float32Array:
+        height, width = self.depth_mm.shape
+        centred = self.focal_px, self.focal_px, (width - 1) / 2, (height - 1) / 2
+        return np.array(self.intrinsics or centred, np.float32)
 
 
 def render_scan(

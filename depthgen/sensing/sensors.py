@@ -15,7 +15,7 @@ from depthgen.errors import DepthgenError
 from depthgen.types import Location
 
 MAX_SIDE = 4000  # of any depth image, since the kernels count pixels in float32
-NONE, MIX, DEFAULT_SENSOR = "none", "mix", "kinect-v2"
+NONE, MIX, ANY, DEFAULT_SENSOR = "none", "mix", "any", "kinect-v2"
 MIXED = ("kinect-v1", "kinect-v2", "realsense-d435")
 _PRESETS = Path(__file__).with_name("presets")
 SENSOR_NAMES = tuple(sorted(path.stem for path in _PRESETS.glob("*.toml")))
@@ -154,6 +154,50 @@ def load_sensor(source: Sensor | Location) -> Sensor:
 @cache
 def _preset(name: str) -> Sensor:
     return load_sensor(_PRESETS / f"{name}.toml")
+
+
+# What `any` draws from: how many of each preset, from the nearest distance to the farthest.
+_ASSORTED = {
+    "kinect-v2": (20, 550, 1500),
+    "azure-kinect": (5, 550, 1800),
+    "kinect-v1": (9, 500, 1500),
+    "realsense-d435": (9, 300, 1100),
+    "realsense-d405": (3, 220, 450),
+    "iphone-truedepth": (7, 250, 600),
+}
+_SCANNERS = 7
+_FINEST_PIXEL_MM = 1.7  # that of a rendered portrait
+
+
+@cache
+def assorted() -> list[Sensor]:
+    """Every preset, at several distances each, and scanners with next to no noise.
+
+    Pixels that are finer than a portrait's are binned, which aligning does to them anyway.
+    """
+    scanner = Sensor(
+        size=(640, 480), intrinsics=(2000, 2000, 0, 0), step_mm=0.1, axial_mm=(0.1, 0, 0)
+    )
+    made = [(scanner, 600.0 + 200 * n) for n in range(_SCANNERS)]
+    for name, (count, near, far) in _ASSORTED.items():
+        made += [
+            (_preset(name), near * (far / near) ** ((n / (count - 1)) ** 1.3)) for n in range(count)
+        ]
+
+    def binned(sensor: Sensor, mm: float) -> Sensor:
+        by = max(_FINEST_PIXEL_MM * sensor.focal_px / mm, 1)
+        changes = {
+            "intrinsics": tuple(x / by for x in sensor.intrinsics),
+            "axial_mm": tuple(x / by**0.5 for x in sensor.axial_mm),
+            "blur": tuple(x / by**2 for x in sensor.blur),
+            "lateral_px": sensor.lateral_px / by,
+            "step_at_1m_mm": sensor.step_at_1m_mm / by**0.5,
+            "range_mm": (50, 6500),
+            "usual_mm": (0.95 * mm, 1.05 * mm),
+        }
+        return sensor.model_copy(update=changes)
+
+    return [binned(*one) for one in made]
 
 
 def write_sensor(source: Sensor | Location, out: Location) -> Path:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from depthgen.errors import DepthgenError
+from depthgen.geometry.cameras import orbit
 from depthgen.portable import Streams
 from depthgen.sensing import clutter, photo, props
 from depthgen.sensing.frames import Depth, Frames
@@ -20,11 +21,13 @@ def simulate(
     streams: Streams | int | None = None,
     *,
     seed: int | None = None,
+    exact: bool = False,
 ) -> Frames:
     """What a sensor would capture of clean frames.
 
     With a `seed`, frame i gets the same noise in any call. With `streams`, one for each frame, its
-    own stream decides all that happens to it, whatever batch it is in.
+    own stream decides all that happens to it, whatever batch it is in. Clutter also puts error
+    into the nose, the pose and the landmarks, unless they are to be `exact`.
     """
     capture = capture if isinstance(capture, Capture) else Capture(capture)
     if not isinstance(frames, Frames) or frames.depth is None or not frames.depth.is_metric:
@@ -41,7 +44,7 @@ def simulate(
         depth = _sense(depth, capture, streams.child("sensor"))
         colour = colour and photo.expose(colour, depth.nose[:, 2], streams.child("photo"))
     frames = Frames(depth, colour)
-    return misplace(frames, streams) if capture.clutter else frames
+    return misplace(frames, streams) if capture.clutter and not exact else frames
 
 
 def _streams_for(frames: Frames, streams: Streams | int) -> Streams:
@@ -56,13 +59,17 @@ def _streams_for(frames: Frames, streams: Streams | int) -> Streams:
 
 
 def misplace(frames: Frames, streams: Streams | int) -> Frames:
-    """Move the nose tip and the landmarks by about as much as a detector or a person errs."""
+    """Move the nose tip, the pose and the landmarks by as much as a finder or a person errs."""
     streams = _streams_for(frames, streams)
     depth, colour = frames.depth, frames.colour
     if depth is not None and depth.is_metric:
         error = streams.child("nose").normal(3) * props.NOSE_ERROR_MM
         error[:, :2] *= depth.intrinsics[:, :2] / depth.nose[:, 2:]
         depth = replace(depth, nose=(depth.nose + error).astype(np.float32))
+        if depth.head_to_camera is not None:
+            angles = streams.child("pose").normal(3) * props.POSE_ERROR_DEG
+            turns = orbit(np.zeros(3), angles, np.array(0.0))[..., :3] * [[1], [-1], [-1]]
+            depth = replace(depth, head_to_camera=depth.head_to_camera @ turns.astype(np.float32))
     if colour is not None:
         span = np.ptp(colour.landmarks, axis=1).max(1)[:, None, None]
         error = 0.025 * span * streams.child("landmarks").normal(10).reshape(-1, 5, 2)

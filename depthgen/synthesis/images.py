@@ -13,7 +13,7 @@ from depthgen.render.occlusion import MARGIN_MM
 from depthgen.render.renderer import MAX_STEPS, STEPS_PER_MM, Renderer
 from depthgen.render.shading import shade
 from depthgen.sensing import clutter, normals
-from depthgen.sensing.frames import Depth, Frames
+from depthgen.sensing.frames import NO_NOSE, Depth, Frames
 from depthgen.sensing.settings import Capture
 from depthgen.sensing.simulation import simulate
 from depthgen.sensing.solids import HEAD
@@ -24,7 +24,6 @@ from depthgen.synthesis.views import FACE
 from depthgen.types import Float32Array, Int64Array, UInt16Array, UInt32Array
 
 _PIXELS_IN_CACHE = 16 * 128 * 128
-NO_NOSE = (-1e5, -1e5, 1000.0)  # in `Frames` with no face: so far outside that any crop is empty
 _PART_OF_LABEL = np.array(
     [PARTS.index(part) for part in ("wall", "nothing", *(p.part for p in room.PROPS.values()))],
     np.uint8,

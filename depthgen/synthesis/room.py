@@ -30,7 +30,7 @@ def furnish(depth: Depth, contents: Int64Array, streams: Streams) -> clutter.Sce
     draws = streams.child("walls").uniform(3 + len(_NORMALS))
     turned = orbit(np.zeros(3), (2 * draws[:, :3] - 1) * _TURN_DEG, np.array(0.0))
     normals = rotate(turned[:, None], _NORMALS)
-    x, y, z = np.moveaxis(normals * clutter.nose_tips(depth)[:, None], -1, 0)
+    x, y, z = np.moveaxis(normals * depth.tips_mm[:, None], -1, 0)
     least, most = _BEYOND_MM.T
     distances = np.maximum(x + y + z, 0) + least + (most - least) * draws[:, 3:]
     solids = clutter.place(depth, streams, list(PROPS.values()), allowed)

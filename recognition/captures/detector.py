@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from depthgen import DepthgenError, aligned_landmarks
+from depthgen import DepthgenError, NoFaceError, aligned_landmarks
 from depthgen.types import Float32Array, UInt8Array
 from recognition.models.external import YUNET, fetch
 
 ALIGNED = "none"
 # YuNet was trained on faces of up to about 300 pixels, so a portrait is tried small first.
 _LONGEST_SIDES = (320, 640, 1280)
-_MIN_SCORE = 0.6
+_MIN_SCORE, _SURE, _BETTER = 0.6, 0.9, 0.02
+
+
+def _unturned(points: Float32Array, size: Any, turns: int) -> Any:
+    """Pixels of a picture that was turned anticlockwise, in the picture as it was."""
+    for left in reversed(range(turns)):
+        points = np.column_stack([size[left % 2] - 1 - points[:, 1], points[:, 0]])
+    return points
 
 
 class Detector:
@@ -35,13 +42,22 @@ class Detector:
         network = self._network()
         for longest in _LONGEST_SIDES:
             shape = np.maximum(size * longest // size.max(), 1)
-            network.setInputSize(shape.tolist())
-            small = cv2.resize(rgb, shape.tolist(), interpolation=cv2.INTER_AREA)
-            faces = network.detect(np.ascontiguousarray(small[..., ::-1]))[1]
-            if faces is not None:
+            small = cv2.resize(rgb, shape.tolist(), interpolation=cv2.INTER_AREA)[..., ::-1]
+            score, found = 0.0, None
+            for turns in range(4):  # it may be on its side, with nothing to say so
+                turned = np.ascontiguousarray(np.rot90(small, turns))
+                network.setInputSize(turned.shape[1::-1])
+                faces = network.detect(turned)[1]
+                if faces is None:
+                    continue
                 largest = faces[(faces[:, 2] * faces[:, 3]).argmax()]
-                return (largest[4:14].reshape(5, 2) * size / shape).astype(np.float32)
-        raise DepthgenError(
+                if largest[14] > score + _BETTER:
+                    score, found = largest[14], _unturned(largest[4:14].reshape(5, 2), shape, turns)
+                if score >= _SURE:
+                    break
+            if found is not None:
+                return (found * size / shape).astype(np.float32)
+        raise NoFaceError(
             "no face was found in its colour picture; give its landmarks in a capture index, or"
             f" --detector {ALIGNED} if the pictures are aligned crops"
         )

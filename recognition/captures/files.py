@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import depthgen
-from depthgen import Depth, DepthgenError, RawDepth
+from depthgen import Depth, DepthgenError, NoFaceError, RawDepth
 from depthgen.types import Float32Array, UInt8Array
+from recognition.captures.camera import StatedCamera
+
+_SCANS_KEPT = 1024
 
 
 class RawColour(NamedTuple):
@@ -29,13 +33,18 @@ class Record:
     is_neutral: bool = False
     depth: Callable[[], RawDepth | Depth] | None = None  # a `Depth` if it has no metric scale
     colour: Callable[[], RawColour] | None = None
+    camera: StatedCamera | None = None  # if its depth is a frame that a user described
 
     @contextmanager
     def naming_errors(self) -> Iterator[None]:
         try:
             yield
         except (DepthgenError, OSError) as error:
-            raise DepthgenError(f"{self.where}: {str(error).rstrip('.')}.") from error
+            kind = NoFaceError if isinstance(error, NoFaceError) else DepthgenError
+            said = str(error).rstrip(".")
+            raise kind(
+                f"{said}." if said.startswith(self.where) else f"{self.where}: {said}."
+            ) from error
 
 
 def is_visible(path: Path) -> bool:
@@ -50,29 +59,31 @@ def listed(folder: Path, suffixes: tuple[str, ...] | None = None) -> list[Path]:
 
 def read_colour(path: Path, landmarks: Float32Array | None = None) -> RawColour:
     picture = depthgen.read_picture(path)
-    if depthgen.is_deep(picture):
+    if picture.mode.startswith(("I", "F")):
         raise DepthgenError(f"{path} looks like depth, not colour: it has 16 or more bits a pixel")
     return RawColour(np.asarray(picture.convert("RGB")), landmarks)
 
 
+def is_scan(path: Path) -> bool:
+    return path.suffix.lower() in depthgen.SCAN_SUFFIXES
+
+
 def read_depth(
-    path: Path,
-    focal_px: float = depthgen.DEFAULT_FOCAL_PX,
-    nose: tuple[float, float] | None = None,
-    unit_mm: float = 1.0,
+    path: Path, camera: StatedCamera, nose: tuple[float, float] | None = None
 ) -> RawDepth:
-    """A depth picture or a mesh, in steps of `unit_mm`."""
-    if path.suffix.lower() in depthgen.MESH_SUFFIXES:
-        return read_scan(path, unit_mm)
-    return RawDepth(depthgen.read_depth(path, unit_mm), focal_px, nose)
+    """A depth frame, a mesh or a point cloud."""
+    if is_scan(path):
+        return _read_scan(path, camera.unit_mm, path.exists() and path.stat().st_ctime_ns)
+    mm = depthgen.read_depth(path, camera.unit, camera.size)
+    lens = camera.lens((mm.shape[1], mm.shape[0]))
+    return RawDepth(mm, lens[0], nose, lens)
 
 
 def read_unscaled_depth(path: Path, focal_px: float) -> RawDepth | Depth:
     """Millimetres if the picture has 16 bits, and otherwise grey levels with no scale."""
-    picture = depthgen.read_picture(path)
-    if depthgen.is_deep(picture):
-        return read_depth(path, focal_px)
-    grey = np.asarray(picture.convert("L"), np.float32)
+    if depthgen.holds_depth(path):
+        return read_depth(path, StatedCamera(fx=focal_px))
+    grey = np.asarray(depthgen.read_picture(path).convert("L"), np.float32)
     height, width = grey.shape
     middle = grey[height // 3 : height - height // 3, width // 3 : width - width // 3]
     if not grey.any():
@@ -84,10 +95,11 @@ def read_unscaled_depth(path: Path, focal_px: float) -> RawDepth | Depth:
     return Depth(levels[None], np.c_[1, 1, centre], np.c_[centre, 1], is_metric=False)
 
 
-def read_scan(path: Path, unit_mm: float = 1.0) -> RawDepth:
-    """A mesh with +y up that looks along +z."""
-    vertices, triangles = depthgen.read_mesh(path)
+@lru_cache(_SCANS_KEPT)
+def _read_scan(path: Path, unit_mm: float | None, changed_at: int) -> RawDepth:
+    """Searching a scan is slow, and training reads each many times."""
+    vertices, triangles = depthgen.read_scan(path)
     try:
-        return depthgen.render_scan(vertices * unit_mm, triangles)
+        return depthgen.view_scan(vertices, triangles, unit_mm)
     except DepthgenError as error:
         raise DepthgenError(f"{path}: {error}") from None

@@ -7,31 +7,37 @@ from pathlib import Path
 
 import numpy as np
 
-from depthgen import DEFAULT_FOCAL_PX
 from depthgen.types import Float32Array
 from recognition.captures import files, table
+from recognition.captures.camera import StatedCamera
 from recognition.captures.files import Record
 from recognition.captures.table import Row
 from recognition.collection import GALLERY, PROBE, ROLES, TRAIN
 
 _LANDMARKS = [f"rgb_{axis}{number}" for number in range(1, 6) for axis in "xy"]
-_SETTINGS = ["role", "subset", "nose_x", "nose_y", "focal_px", "depth_unit_mm"]
+_CAMERA = ["focal_px", "fx", "fy", "cx", "cy", "depth_unit_mm", "depth_scale"]
+_SETTINGS = ["role", "subset", "nose_x", "nose_y", *_CAMERA]
 _NEAR_MISSES = {
     "focal": "focal_px",
     "focal_length": "focal_px",
     "unit": "depth_unit_mm",
     "split": "role",
+    "ppx": "cx",
+    "ppy": "cy",
+    "depth_units": "depth_scale",
 }
 
 
-def read(path: Path, needs_identity: bool = True) -> list[Record]:
+def read(path: Path, camera: StatedCamera, are_probes: bool = False) -> list[Record]:
+    """Probes need no identity, and a file of theirs that is missing fails only when it is read."""
+
     def is_header(columns: set[str]) -> bool:
-        return bool(columns & {"depth", "rgb"}) and ("identity" in columns or not needs_identity)
+        return bool(columns & {"depth", "rgb"}) and ("identity" in columns or are_probes)
 
     rows = table.read_table(path, is_header, "the columns identity and depth (or rgb)")
     _check_columns(rows[0])
     has_roles = any(row.text("role") for row in rows)
-    records = [_record(row, path.parent, has_roles, needs_identity) for row in rows]
+    records = [_record(row, path.parent, camera, has_roles, are_probes) for row in rows]
     _check_spelling(rows, records)
     return records if has_roles else first_of_each_enrolled(records)
 
@@ -65,30 +71,32 @@ def _check_spelling(rows: list[Row], records: list[Record]) -> None:
             )
 
 
-def _record(row: Row, folder: Path, has_roles: bool, needs_identity: bool) -> Record:
+def _record(
+    row: Row, folder: Path, camera: StatedCamera, has_roles: bool, are_probes: bool
+) -> Record:
     identity, role = table.name(row.text("identity")), row.text("role").lower()
-    if needs_identity and not identity:
+    if not are_probes and not identity:
         raise row.error("its identity is empty")
     if has_roles and role not in ROLES:
         raise row.error(f"its role is {row.text('role')!r}, not one of {', '.join(ROLES)}")
-    depth, rgb = (_file(row, folder, column) for column in ("depth", "rgb"))
+    depth, rgb = (_file(row, folder, column, not are_probes) for column in ("depth", "rgb"))
     if not depth and not rgb:
         raise row.error("it names no depth or rgb file")
     nose, landmarks = _points(row, ["nose_x", "nose_y"]), _points(row, _LANDMARKS)
-    focal = _positive(row, "focal_px", DEFAULT_FOCAL_PX)
-    unit = _positive(row, "depth_unit_mm", 1)
+    camera = _camera(row, camera)
     tip = None if nose is None else (float(nose[0, 0]), float(nose[0, 1]))
     return Record(
         where=row.where,
         identity=identity,
         roles=(role,),
         subset=table.name(row.text("subset")) or "all",
-        depth=partial(files.read_depth, depth, focal, tip, unit) if depth else None,
+        depth=partial(files.read_depth, depth, camera, tip) if depth else None,
+        camera=camera if depth and not files.is_scan(depth) else None,
         colour=partial(files.read_colour, rgb, landmarks) if rgb else None,
     )
 
 
-def _file(row: Row, folder: Path, column: str) -> Path | None:
+def _file(row: Row, folder: Path, column: str, must_exist: bool) -> Path | None:
     if not row.text(column):
         return None
     path = folder / row.text(column).replace("\\", "/")
@@ -96,7 +104,7 @@ def _file(row: Row, folder: Path, column: str) -> Path | None:
         is_there = path.is_file()
     except OSError:
         is_there = False
-    if not is_there:
+    if must_exist and not is_there:
         raise row.error(f"its {column} file {path} is missing")
     return path
 
@@ -112,8 +120,30 @@ def _points(row: Row, columns: list[str]) -> Float32Array | None:
     return None
 
 
-def _positive(row: Row, column: str, default: float) -> float:
+def _camera(row: Row, options: StatedCamera) -> StatedCamera:
+    """The row's own values come before the options'."""
+    focal, fx, fy = (_positive(row, column) for column in ("focal_px", "fx", "fy"))
+    unit, scale = (_positive(row, column) for column in ("depth_unit_mm", "depth_scale"))
+    if scale:  # RealSense gives metres a step, Open3D steps a metre, and BOP millimetres a step
+        scale = scale * 1000 if scale < 0.02 else 1000 / scale if scale >= 50 else scale
+    for names, one, other in (
+        ("focal_px and fx", focal, fx),
+        ("depth_unit_mm and depth_scale", unit, scale),
+    ):
+        if one and other and abs(one / other - 1) > 0.02:
+            raise row.error(f"its {names} disagree; keep one")
+    return replace(
+        options,
+        fx=fx or focal or fy or options.fx,
+        fy=fy,
+        cx=row.number("cx"),
+        cy=row.number("cy"),
+        unit_mm=unit or scale or options.unit_mm,
+    )
+
+
+def _positive(row: Row, column: str) -> float | None:
     value = row.number(column)
     if value is not None and not 0 < value < 1e6:
         raise row.error(f"its {column} is {value:g}, but should be above 0 and under a million")
-    return value or default
+    return value

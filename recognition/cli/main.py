@@ -8,13 +8,20 @@ import depthgen
 import recognition
 from depthgen.cli.console import Commands, json_option, progress, report, stated, table
 from recognition.cli import options
-from recognition.cli.train import finetune, fuse_train, pretrain, study
+from recognition.cli.decide import calibrate, compare, detect, enrol, identify
+from recognition.cli.train import finetune, fuse_train, pretrain, rebuild, study
 
 
-@click.group(cls=Commands, commands=[pretrain, finetune, study])
+@click.group(
+    cls=Commands,
+    commands=[detect, compare, enrol, calibrate, identify, pretrain, finetune, rebuild, study],
+)
 @click.version_option(depthgen.__version__, prog_name="recognition")
 def main() -> None:
-    """Recognise faces from depth, and from depth fused with colour."""
+    """Recognise faces from depth, and from depth fused with colour.
+
+    RUN is a folder that training made, or `pretrained`: the weights that come with depthgen.
+    """
 
 
 @main.command()
@@ -26,6 +33,7 @@ def main() -> None:
 @click.option("--scale", type=float, help="Below 1 shrinks the probes.")
 @click.option("--size", type=int, help="For an ONNX file that does not say: its input's size.")
 @options.scaling
+@options.decision
 @options.data
 @json_option
 def evaluate(as_json: bool, size: int | None, scaling: str | None, **arguments: Any) -> None:
@@ -47,29 +55,6 @@ def fuse() -> None:
 
 @main.command()
 @click.argument("run")
-@click.argument("gallery")
-@click.argument("probes", metavar="PROBE...", nargs=-1, required=True)
-@click.option("--top", default=recognition.DEFAULT_TOP, show_default=True, help="Matches to list.")
-@click.option(
-    "--threshold",
-    default=recognition.DEFAULT_THRESHOLD,
-    show_default=True,
-    help="A best score under this is unknown. `evaluate` gives one for each false accept rate.",
-)
-@options.captures
-@json_option
-def identify(as_json: bool, **arguments: Any) -> None:
-    """Say who each probe is.
-
-    Both sides may be capture indexes, folders, pictures or scans. In a gallery folder, each
-    subfolder or file is one person.
-    """
-    result = recognition.identify(**arguments)
-    report(as_json, result.as_json(), str(result))
-
-
-@main.command()
-@click.argument("run")
 @click.argument("data")
 @click.option("--out", required=True, metavar="FILE.npz")
 @options.data
@@ -85,7 +70,7 @@ def embed(as_json: bool, **arguments: Any) -> None:
 @click.argument("run")
 @click.option("--out", required=True, metavar="FILE.onnx")
 def export(run: str, out: str) -> None:
-    """Write the network as ONNX."""
+    """Write the network as ONNX, and the finder beside it."""
     recognition.export(run, out)
 
 

@@ -28,13 +28,26 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 out = click.option("--out", required=True, metavar="FOLDER", help="The new run's folder.")
 validate = click.option("--validate", metavar="DATA", help="Log rank-1 on this as it goes.")
-scaling = key("--scaling", choice("metric", "led3d"))
-captures = together(key("--focal-px", float), key("--detector", metavar="FILE"))
+scaling = key("--scaling", choice("aligned", "metric", "led3d"))
+camera = together(
+    key("--sensor", metavar="NAME_OR_FILE", show_default=False),
+    key("--focal-px", float),
+    key("--depth-unit-mm", float),
+)
+captures = together(camera, key("--detector", metavar="FILE"))
+decision = together(
+    click.option(
+        "--false-accept",
+        type=float,
+        metavar="RATE",
+        help=f"How often a stranger may get a name.  [default: {recognition.DEFAULT_FALSE_ACCEPT}]",
+    ),
+    click.option("--threshold", type=float, help="Your own least score, in place of that."),
+)
 data = together(
-    key("--sensor", metavar="NAME_OR_FILE"),
+    captures,
     key("--clutter/--no-clutter"),
     key("--model", metavar="NAME_OR_PATH"),
-    captures,
     key("--second-visits", metavar="FILE"),
     key("--split", metavar="FILE"),
     key("--every", int),

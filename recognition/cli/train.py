@@ -57,6 +57,16 @@ def fuse_train(**arguments: Any) -> None:
     _train(recognition.fuse, **arguments)
 
 
+@click.command()
+@click.argument("plan")
+@options.out
+@click.option("--workers", type=click.IntRange(0, 256), help="Loader processes.")
+@json_option
+def rebuild(**arguments: Any) -> None:
+    """Train a finder and a recogniser from a plan, such as manifests/pretrained.toml."""
+    _train(recognition.rebuild, **arguments)
+
+
 @click.group()
 def study() -> None:
     """Run the papers' experiments."""

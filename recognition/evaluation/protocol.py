@@ -1,7 +1,9 @@
-"""Closed-set identification: every probe against a gallery that holds its person."""
+"""Every probe against a gallery that holds its person, and any strangers against the same."""
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,20 +11,22 @@ import torch
 from torch import nn
 
 import depthgen
-from depthgen import DepthgenError, Output, Preparation
-from depthgen.types import Location, Progress, no_progress
+from depthgen import DepthgenError, NoFaceError, Output, Preparation
+from depthgen.types import Int64Array, Location, Progress, no_progress
 from recognition import distributed
 from recognition.captures.layouts import Data, Folds, open_data
 from recognition.checkpoint import Network, open_network
+from recognition.collection import Collection
 from recognition.config import DataConfig
 from recognition.evaluation.degrade import Degradation
 from recognition.evaluation.metrics import Tally
 from recognition.fusion.schemes import JOINT, SCORE, SINGLE
+from recognition.inference.enrolment import describe
 from recognition.inference.gallery import Gallery, fuse
-from recognition.models.recogniser import Features, Recogniser
+from recognition.models.recogniser import Features, Recogniser, input_shapes
 from recognition.provenance import shared_people
 from recognition.rendered import Rendered
-from recognition.results import Evaluation, Rank1
+from recognition.results import NAMED, Evaluation, OpenSet, Rank1
 
 log = logging.getLogger("depthgen")
 
@@ -39,6 +43,8 @@ def evaluate(
     gamma: float = 1.0,
     scale: float = 1.0,
     preparation: Preparation | None = None,
+    threshold: float | None = None,
+    false_accept: float | None = None,
     progress: Progress = no_progress,
     **settings: Any,
 ) -> Evaluation:
@@ -46,7 +52,8 @@ def evaluate(
 
     `run` is a run, or an ONNX file or torch module that takes depth prepared by `preparation`.
     `gamma` and `scale` darken and shrink the probes. `plots` is a folder for `cmc.png` and
-    `roc.png`. The `settings` are those of `DataConfig`.
+    `roc.png`. With strangers, it also measures `identify`'s rule, at its `false_accept` rate or
+    `threshold`. The `settings` are those of `DataConfig`.
     """
     names = ["cmc.png", "roc.png"] if plots else []
     outputs = [Output(depthgen.local_path(plots or "") / name, is_named=False) for name in names]
@@ -54,7 +61,14 @@ def evaluate(
     if gamma != 1 and not network.architecture.inputs.rgb:
         raise DepthgenError("--gamma has no effect on a network that sees no colour. Leave it out.")
     degradation = Degradation(gamma, scale, scale)
-    (folds,) = open_data([data], DataConfig.gather(None, settings), [run])
+    (folds,) = open_data(
+        [data], DataConfig.gather(None, settings), [run], network.architecture.inputs.modalities
+    )
+    has_strangers = (strangers := folds[0].labels.is_stranger) is not None and strangers.any()
+    if not has_strangers and (threshold, false_accept) != (None, None):
+        raise DepthgenError(
+            "A threshold or a false accept rate needs captures with the role stranger."
+        )
     tested, overlap = [one for fold in folds for one in fold.tested()], None
     if metadata:
         overlap, at = shared_people(tested, metadata.trained_on), metadata.position
@@ -90,6 +104,10 @@ def evaluate(
         baselines={name: _Test(one, folds, degradation).rank1() for name, one in plain.items()},
         overlapping_identities=overlap,
         finished=metadata.is_finished if metadata else True,
+        no_face=test.no_face,
+        open_set=test.open_set(first, test.gallery.threshold(false_accept, threshold))
+        if has_strangers
+        else None,
     )
     if outputs:
         from recognition.evaluation.plots import curves
@@ -109,7 +127,10 @@ class _Test:
         degradation: Degradation,
         progress: Progress = no_progress,
     ) -> None:
-        self._network, self.people = network, 0
+        self._network, self.people, self.no_face = network, 0, 0
+        self._best: list[
+            torch.Tensor
+        ] = []  # (N, 2) each probe's best score, and whether it is right
         self.tallies: dict[str, Tally] = defaultdict(Tally)  # by way of scoring
         self.confidences: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._groups: dict[str, list[Any]] = defaultdict(list)  # each probe's, by kind of group
@@ -121,18 +142,20 @@ class _Test:
                 raise DepthgenError(
                     f"A test needs a gallery and probes; there are {enrolled} and {len(probes)}."
                 )
-            gallery = Gallery.of(network, fold, compare=True)
+            gallery = self.gallery = _enrolled(network, fold)
             columns = {name: column for column, name in enumerate(gallery.names)}
             self.people = max(self.people, len(columns))
             progress(done, total)
             parts = fold.read(probes, network.architecture.inputs)
             degraded = ((rows, degradation.apply(frames)) for rows, frames in parts)
-            for rows, features in network.extract(degraded, fast=True, compare=True):
+            extracted = network.extract(degraded, fast=True, compare=True)
+            for rows, features in chain(extracted, self._faceless(fold, probes)):
                 truth = torch.tensor([columns[labels.names[one]] for one in labels.person[rows]])
                 for method, scores in self._scores(gallery, features).items():
-                    self.tallies[method].add(
-                        scores, truth.to(scores.device), total / len(folds) / len(probes)
-                    )
+                    truth = truth.to(scores.device)
+                    self.tallies[method].add(scores, truth, total / len(folds) / len(probes))
+                best, chosen = scores.nan_to_num(-2.0).max(1)  # the run's own method comes last
+                self._best.append(torch.stack([best, chosen == truth], 1))
                 for title, (names, group) in labels.groups.items():
                     self._groups[title].append(np.array(names, object)[group[rows]])
                 self._groups["folds"].append(np.full(len(rows), str(number), object))
@@ -142,6 +165,32 @@ class _Test:
             for title in labels.groups
         }
         self._names["folds"] = dict.fromkeys(map(str, range(len(folds))))
+
+    def _faceless(
+        self, fold: Collection, probes: Int64Array
+    ) -> Iterator[tuple[Int64Array, Features]]:
+        """Features that match nobody, for those probes that reading has left out."""
+        rows, network = np.intersect1d(probes, list(fold.problems)).astype(np.int64), self._network
+        self.no_face += len(rows)
+        if len(rows):
+            shapes = input_shapes(network.architecture.inputs, 1)
+            with torch.no_grad():
+                like = network(
+                    {n: torch.zeros(s, device=network.device) for n, s in shapes.items()}, True
+                )
+            yield rows, {name: (x * torch.nan).expand(len(rows), -1) for name, x in like.items()}
+
+    def open_set(self, data: Collection, threshold: float) -> OpenSet:
+        assert data.labels.is_stranger is not None
+        names, described = describe(self._network, data, data.labels.is_stranger, fast=True)
+        answers = self.gallery.decide(described, names, 1, threshold) if names else []
+        count, (best, is_right) = int(data.labels.is_stranger.sum()), torch.cat(self._best).T
+        right, wrong = (
+            float(((best >= threshold) & (is_right == x)).float().mean()) for x in (1, 0)
+        )
+        return OpenSet(
+            sum(one.status == NAMED for one in answers) / count, right, wrong, threshold, count
+        )
 
     def _scores(self, gallery: Gallery, features: Features) -> dict[str, torch.Tensor]:
         network = self._network
@@ -172,6 +221,20 @@ class _Test:
         group = np.concatenate(self._groups[title])
         members = {name: np.flatnonzero(group == name) for name in self._names[title]}
         return {name: self.rank1(chosen) for name, chosen in members.items() if len(chosen)}
+
+
+def _enrolled(network: Recogniser, data: Collection) -> Gallery:
+    """A person whose gallery captures show no face stays in it, and matches nothing."""
+    gallery, labels = Gallery(network), data.labels
+    names, described = describe(network, data, labels.is_gallery, fast=True, compare=True)
+    missed = [row for row in sorted(data.problems) if labels.is_gallery[row]]
+    if not names:
+        raise NoFaceError(f"No gallery capture has a face. {data.problems[missed[0]].message}")
+    for row in missed:
+        log.warning("%s It is left out of the gallery.", data.problems[row].message)
+    gallery.enrol(names, described)
+    gallery.enrol([labels.names[labels.person[row]] for row in missed], {})
+    return gallery
 
 
 def _baselines(network: Recogniser) -> dict[str, Recogniser]:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from depthgen import Output
+from depthgen import Finder, Output
 from depthgen.types import Location
 from recognition import checkpoint
 from recognition.fusion.schemes import ACW, RGB, SINGLE
@@ -25,7 +25,7 @@ class _Graph(nn.Module):
         super().__init__()
         self.network, self.inputs = network, inputs
 
-    def forward(self, tensors: list[Tensor]) -> list[Tensor]:
+    def forward(self, *tensors: Tensor) -> list[Tensor]:
         batch = dict(zip(self.inputs, tensors, strict=True))
         features = {RGB: batch.pop(RGB_FEATURES)} if RGB_FEATURES in batch else {}
         described = self.network.weigh(self.network.features(batch) | features)
@@ -37,14 +37,19 @@ def export(run: Location, out: Location) -> list[Path]:
     """Write a run as ONNX. Returns the files.
 
     A colour backbone that was ONNX already goes beside it, as `NAME.rgb.onnx`, and the graph takes
-    that one's output as `rgb_features`.
+    that one's output as `rgb_features`. With depth, the finder goes into the folder `NAME.finder`.
     """
     output = Output(out, (".onnx",), [run])
-    graph, foreign = _to_onnx(checkpoint.read(run).recogniser())
-    if foreign is None:
-        return [output.write(graph)]
-    beside = Output(output.path.with_suffix(".rgb.onnx"), inputs=[run], is_named=False)
-    return [output.write(graph), beside.write(foreign)]
+    network = checkpoint.read(run).recogniser()
+    graph, foreign = _to_onnx(network)
+    beside = {".rgb.onnx": foreign} if foreign else {}
+    if network.architecture.inputs.depth:
+        beside |= {f".finder/{path.name}": path.read_bytes() for path in Finder.files()}
+    stem = output.path.with_suffix("")
+    others = [
+        (Output(f"{stem}{end}", inputs=[run], is_named=False), data) for end, data in beside.items()
+    ]
+    return [output.write(graph), *(one.write(data) for one, data in others)]
 
 
 def _to_onnx(network: Recogniser) -> tuple[bytes, bytes | None]:
@@ -59,14 +64,29 @@ def _to_onnx(network: Recogniser) -> tuple[bytes, bytes | None]:
     outputs = [
         f"{name}_{part}" for name in network.scheme.branches for part in ("embedding", weight)
     ]
+    notes = {"design": architecture.model_dump_json(), "rgb_range": "-1..1"}
+    names = ["embedding"] if architecture.scheme == SINGLE else outputs
+    return to_onnx(_Graph(network, list(examples)), examples, names, notes), foreign
+
+
+def to_onnx(
+    module: nn.Module,
+    examples: dict[str, Tensor],
+    outputs: list[str],
+    notes: dict[str, str] | None = None,
+) -> bytes:
+    """A graph that takes batches of any length of these inputs."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    shapes, rows = torch.export.ShapesCollection(), torch.export.Dim("faces")
+    for example in examples.values():
+        shapes[example] = {0: rows}
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Graph(network, list(examples)).eval(),
-            (list(examples.values()),),
+            module.eval(),
+            tuple(examples.values()),
             input_names=list(examples),
-            output_names=["embedding"] if architecture.scheme == SINGLE else outputs,
-            dynamic_shapes=([{0: torch.export.Dim("faces")}] * len(examples),),
+            output_names=outputs,
+            dynamic_shapes=shapes.dynamic_shapes(module, tuple(examples.values())),
             verbose=False,
         )
     assert program is not None
@@ -82,6 +102,6 @@ def _to_onnx(network: Recogniser) -> tuple[bytes, bytes | None]:
         *model.graph.initializer,
     ):
         del holder.metadata_props[:]
-    for key, value in {"design": architecture.model_dump_json(), "rgb_range": "-1..1"}.items():
+    for key, value in (notes or {}).items():
         model.metadata_props.add(key=key, value=value)
-    return model.SerializeToString(), foreign
+    return model.SerializeToString()

@@ -1,90 +1,233 @@
-"""Enrolled faces, and the scores of probes against them."""
+"""Enrolled faces, the scores of probes against them, and the decision."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import hashlib
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+import depthgen
 from depthgen import DepthgenError, Frames
-from recognition.collection import Collection
-from recognition.models.recogniser import Description, Recogniser, stack
-from recognition.results import DEFAULT_THRESHOLD, DEFAULT_TOP, Identification, Match
+from depthgen.types import Location
+from recognition.captures import table
+from recognition.captures.camera import Known
+from recognition.checkpoint import PRETRAINED, Network, load_recogniser
+from recognition.inference import gallery_file, impostors
+from recognition.inference.gallery_file import MAX_ENTRIES, MAX_NAME_LENGTH, Entries, Header, Stored
+from recognition.models.recogniser import Description, Features, Recogniser, in_parts, stack
+from recognition.results import (
+    DEFAULT_FALSE_ACCEPT,
+    DEFAULT_TOP,
+    NAMED,
+    NO_FACE,
+    UNKNOWN,
+    Identification,
+    Impostors,
+    Lookalike,
+    Match,
+)
 
 Described = Mapping[str, Description]  # by branch
+_SCORES_AT_ONCE = 10_000_000
 
 
 class Gallery:
-    """People's embeddings, in memory. A person's score is that of their best entry."""
+    """People's embeddings. A person's score is that of their best entry."""
 
-    def __init__(self, recogniser: Recogniser) -> None:
-        self.recogniser = recogniser
+    def __init__(self, recogniser: Network = PRETRAINED) -> None:
+        is_ready = isinstance(recogniser, Recogniser)
+        self.recogniser: Recogniser = recogniser if is_ready else load_recogniser(recogniser)  # type: ignore[assignment]
+        self.cameras: set[Known] = set()  # that the commands read its frames with
         self._columns: dict[str, int] = {}
-        self._entries: dict[str, tuple[Tensor, Tensor]] = {}  # by branch: embeddings, columns
-
-    @classmethod
-    def of(cls, recogniser: Recogniser, data: Collection, compare: bool = False) -> "Gallery":
-        """Of a collection's gallery entries."""
-        gallery, labels = cls(recogniser), data.labels
-        rows = np.flatnonzero(labels.is_gallery)
-        parts = data.read(rows, recogniser.architecture.inputs)
-        features = stack(recogniser.extract(parts, fast=True, compare=compare))
-        gallery._enrol(
-            [labels.names[person] for person in labels.person[rows]], recogniser.weigh(features)
-        )
-        return gallery
+        self._entries: Entries = {}
+        self._enrolled: dict[str, Impostors] | None = None  # measured when it is needed
+        self._calibrated: dict[str, Impostors] = {}
+        self._revision: str | None = None  # of the file that it last agreed with
 
     @property
     def names(self) -> list[str]:
         return list(self._columns)
 
-    def add(self, name: str | Sequence[str], frames: Frames) -> None:
-        """Enrol frames of one person, or with a name for each, of several."""
+    @property
+    def entries(self) -> int:
+        return max((len(rows) for rows, _ in self._entries.values()), default=0)
+
+    def add(self, name: str | Sequence[str], frames: Frames) -> list[Lookalike]:
+        """Enrol frames of one person, or with a name for each, of several.
+
+        Returns those who would have been given another's name.
+        """
         described = self.recogniser.describe(frames)
         names = [name] * len(frames) if isinstance(name, str) else list(name)
         if len(names) != len(frames):
             raise DepthgenError(f"There are {len(names)} names for {len(frames)} frames.")
-        self._enrol(names, described)
+        self.enrol(names, described)
+        return self.lookalikes(names, described)
+
+    def enrol(self, names: Sequence[str], described: Described) -> None:
+        """`add` for faces that are described already."""
+        names = list(map(_checked, names))
+        if self.entries + len(names) > MAX_ENTRIES:
+            raise DepthgenError(f"A gallery holds up to {MAX_ENTRIES:,} entries.")
+        columns = torch.tensor([self._columns.setdefault(n, len(self._columns)) for n in names])
+        for branch, (embedding, _) in described.items():
+            is_there = embedding.any(1)
+            rows, people = embedding[is_there].float(), columns.to(embedding.device)[is_there]
+            old_rows, old_people = self._entries.get(branch, (rows[:0], people[:0]))
+            # Enrolling a frame again adds nothing, so a command can safely be repeated.
+            own, is_new = torch.isin(old_people, people), torch.ones_like(people, dtype=torch.bool)
+            for row in torch.isin(people, old_people).nonzero()[:, 0].tolist():
+                alike = old_rows[own][old_people[own] == people[row]] @ rows[row]
+                is_new[row] = alike.max() < 0.9999
+            self._entries[branch] = (
+                torch.cat([old_rows, rows[is_new]]),
+                torch.cat([old_people, people[is_new]]),
+            )
+        self._enrolled = None
 
     def remove(self, name: str) -> None:
-        if name not in self._columns:
+        if (name := table.name(name)) not in self._columns:
             raise DepthgenError(f"{name!r} is not in the gallery.")
         gone = self._columns.pop(name)
         self._columns = {other: column for column, other in enumerate(self._columns)}
         for branch, (entries, columns) in self._entries.items():
             kept = columns != gone
             self._entries[branch] = entries[kept], (columns - (columns > gone).long())[kept]
+        self._enrolled = None
 
     def identify(
-        self, frames: Frames, top: int = DEFAULT_TOP, threshold: float = DEFAULT_THRESHOLD
+        self,
+        frames: Frames,
+        top: int = DEFAULT_TOP,
+        threshold: float | None = None,
+        *,
+        false_accept: float | None = None,
+        clip: bool = False,
     ) -> list[Identification]:
-        """Each frame's best matches, and the best one's name if it reaches the threshold."""
-        described = self.recogniser.describe(frames)
-        return self.decide(described, (f"frame {n}" for n in range(len(frames))), top, threshold)
+        """An answer for each frame, or if they are a `clip` of one attempt, one for them all.
+
+        A stranger gets a name at most at the rate `false_accept`, unless a `threshold` is given.
+        """
+        least = self.threshold(false_accept, threshold)
+        sources = ["clip"] if clip else [f"frame {n}" for n in range(len(frames))]
+        results = [Identification(source, NO_FACE) for source in sources]
+        has_depth = isinstance(frames, Frames) and frames.depth is not None
+        rows = (
+            np.flatnonzero(frames.depth.has_face)
+            if frames.depth and has_depth
+            else np.arange(len(frames))
+        )
+        if len(rows):
+            features = stack(self.recogniser.extract(in_parts(frames[rows])))
+            described = self.recogniser.weigh(as_one_attempt(features) if clip else features)
+            places = [0] if clip else rows.tolist()
+            found = self.decide(described, (sources[n] for n in places), top, least)
+            for place, result in zip(places, found, strict=True):
+                results[place] = result
+        return results
+
+    def threshold(self, false_accept: float | None = None, stated: float | None = None) -> float:
+        """The score that a name needs, in a gallery of this size and with these people."""
+        if stated is not None:
+            if false_accept is not None or not -1 <= stated <= 1:
+                raise DepthgenError(
+                    "Give a threshold from -1 to 1 or a false accept rate, not both."
+                )
+            return stated
+        rate = DEFAULT_FALSE_ACCEPT if false_accept is None else false_accept
+        known = self._among_enrolled(), self._calibrated
+        # A probe may have only one modality, so the score must be enough for each.
+        branches = [name for name in self.recogniser.scheme.branches if name in self._entries]
+        return max(
+            impostors.threshold(
+                self.recogniser,
+                name,
+                (one[name] for one in known if name in one),
+                self.entries,
+                rate,
+            )
+            for name in branches or self.recogniser.scheme.branches
+        )
+
+    def calibrate(self, names: Sequence[str], frames: Frames) -> None:
+        """Learn how your own people score against the gallery. They need not be enrolled."""
+        if isinstance(names, str) or len(names) != len(frames):
+            raise DepthgenError("Calibrating needs a list with a name for each frame.")
+        self.calibrate_with(names, self.recogniser.describe(frames))
+
+    def calibrate_with(self, names: Sequence[str], described: Described) -> None:
+        """`calibrate` for faces that are described already. It replaces any earlier calibration."""
+        numbers = dict(self._columns)
+        people = torch.tensor([numbers.setdefault(_checked(name), len(numbers)) for name in names])
+        if len(people.unique()) < 2 or not self._columns:
+            raise DepthgenError(
+                "Calibrating needs someone enrolled, and captures of two or more people."
+            )
+        self._calibrated = {}
+        for branch, (rows, _) in described.items():
+            is_there = rows.any(1)
+            own = people.to(rows.device)[is_there]
+            if branch in self._entries and (
+                found := impostors.measure(rows[is_there], own, *self._entries[branch])
+            ):
+                self._calibrated[branch] = found
+
+    def lookalikes(self, names: Sequence[str], described: Described) -> list[Lookalike]:
+        """Those of these enrolled faces that match a person who was enrolled before them."""
+        least, everyone, found = self.threshold(), self.names, dict[str, Lookalike]()
+        for rows, scores in self._scores(described):
+            own = torch.tensor([self._columns[table.name(name)] for name in names[rows]])
+            is_later = torch.arange(len(everyone)) >= own[:, None]
+            best, others = scores.masked_fill_(is_later.to(scores.device), -2).max(1)
+            for row in (best >= least).nonzero()[:, 0].tolist():
+                name, score = everyone[own[row]], round(float(best[row]), 4)
+                found.setdefault(name, Lookalike(name, everyone[others[row]], score))
+        return list(found.values())
 
     def decide(
         self, probes: Described, sources: Iterable[str], top: int, threshold: float
     ) -> list[Identification]:
-        if top < 1 or not -1 <= threshold <= 1:
-            raise DepthgenError("top should be at least 1, and the threshold from -1 to 1.")
-        names, results = self.names, []
-        best = fuse(self.cosines(probes), probes).nan_to_num(-2.0).topk(min(top, len(names)))
-        for row, source in enumerate(sources):
-            pairs = zip(best.indices[row].tolist(), best.values[row].tolist(), strict=True)
-            matches = [
-                Match(names[column], round(score, 4)) for column, score in pairs if score > -2
-            ]
-            if not matches:
-                raise DepthgenError(
-                    f"{source} has no modality in common with anyone in the gallery."
+        if top < 1:
+            raise DepthgenError("top should be at least 1.")
+        names, results, named = self.names, [], iter(sources)
+        for rows, scores in self._scores(probes):
+            best = scores.topk(min(top, len(names)))
+            for row, (columns, values) in enumerate(
+                zip(best.indices.tolist(), best.values.tolist(), strict=True), rows.start
+            ):
+                source = next(named)
+                matches = [
+                    Match(names[n], round(x, 4))
+                    for n, x in zip(columns, values, strict=True)
+                    if x > -2
+                ]
+                is_named = bool(matches) and values[0] >= threshold
+                confidence = {
+                    name: round(float(one.weight[row]), 3)
+                    for name, one in probes.items()
+                    if name in self.recogniser.confidences and one.embedding[row].any()
+                }
+                problem = (
+                    "It has no modality in common with anyone in the gallery."
+                    if names and not matches
+                    else None
                 )
-            identity = matches[0].identity if best.values[row, 0] >= threshold else None
-            confidence = {
-                name: round(float(one.weight[row]), 3)
-                for name, one in probes.items()
-                if name in self.recogniser.confidences and one.embedding[row].any()
-            }
-            results.append(Identification(source, identity, matches, confidence))
+                identity = matches[0].identity if is_named else None
+                results.append(
+                    Identification(
+                        source,
+                        NAMED if is_named else UNKNOWN,
+                        identity,
+                        matches,
+                        confidence,
+                        problem,
+                    )
+                )
         return results
 
     def cosines(self, probes: Described) -> dict[str, Tensor]:
@@ -94,6 +237,8 @@ class Gallery:
             best = probe.new_full((len(probe), len(self._columns)), torch.nan)
             if name in self._entries:
                 entries, columns = self._entries[name]
+                if entries.shape[1] != probe.shape[1]:
+                    raise DepthgenError("The gallery's embeddings are not this network's length.")
                 scores = probe @ entries.T
                 best.scatter_reduce_(
                     1, columns.expand_as(scores), scores, "amax", include_self=False
@@ -101,15 +246,105 @@ class Gallery:
             found[name] = best.masked_fill_(~probe.any(1, keepdim=True), torch.nan)
         return found
 
-    def _enrol(self, names: list[str], described: Described) -> None:
-        columns = torch.tensor(
-            [self._columns.setdefault(name, len(self._columns)) for name in names]
+    @classmethod
+    def load(cls, path: Location, recogniser: Network = PRETRAINED) -> Self:
+        """A gallery that was saved with this same network."""
+        gallery, place = cls(recogniser), depthgen.local_path(path)
+        header, names, entries = gallery_file.read(place)
+        if header.network != gallery._network():
+            raise DepthgenError(
+                f"{place} was made with another network, whose embeddings mean nothing to this one."
+                " Use that network, or enrol everyone again in a new gallery."
+            )
+        on = gallery.recogniser.device
+        gallery._columns = {name: column for column, name in enumerate(names)}
+        gallery._entries = {name: (a.to(on), b.to(on)) for name, (a, b) in entries.items()}
+        gallery._enrolled, gallery._calibrated = header.enrolled, header.calibrated
+        gallery.cameras, gallery._revision = set(header.cameras), header.revision
+        if set(header.rendered) >= set(gallery.recogniser.scheme.branches):
+            gallery.recogniser.impostors = gallery.recogniser.impostors or header.rendered
+        return gallery
+
+    def save(self, path: Location, replace: bool = False) -> None:
+        """Write a file that only its owner can read.
+
+        Unless it is to `replace` it, a file that is there must be as this gallery last knew it.
+        """
+        place = depthgen.local_path(path)
+        with gallery_file.locked(place):
+            if (
+                place.exists()
+                and not replace
+                and gallery_file.read(place).header.revision != self._revision
+            ):
+                raise DepthgenError(
+                    f"{place} holds changes that this gallery lacks, and was left as it is. Change"
+                    " it within Gallery.editing, or save with replace=True."
+                )
+            self._write(place)
+
+    @classmethod
+    @contextmanager
+    def editing(cls, path: Location, recogniser: Network = PRETRAINED) -> Iterator[Self]:
+        """The stored gallery, or a new one. It is saved at the end, and other writers wait."""
+        place = depthgen.local_path(path)
+        with gallery_file.locked(place):
+            yield (gallery := cls.load(place, recogniser) if place.exists() else cls(recogniser))
+            gallery._write(place)
+
+    def _write(self, place: Path) -> None:
+        header = Header(
+            network=self._network(),
+            revision=secrets.token_hex(8),
+            cameras=frozenset(self.cameras if self._columns else ()),
+            rendered=impostors.among_rendered(self.recogniser),
+            enrolled=self._among_enrolled(),
+            calibrated=self._calibrated,
         )
-        for branch, (embedding, _) in described.items():
-            is_there = embedding.any(1)
-            new = embedding[is_there], columns.to(embedding.device)[is_there]
-            old = self._entries.get(branch, (new[0][:0], new[1][:0]))
-            self._entries[branch] = torch.cat([old[0], new[0]]), torch.cat([old[1], new[1]])
+        gallery_file.write(place, Stored(header, self.names, self._entries))
+        self._revision = header.revision
+
+    def _network(self) -> str:
+        depth = self.recogniser.architecture.inputs.depth
+        inputs = depth and (
+            depth.scaling,
+            depth.size,
+            depth.template and (depth.template.radii, depth.template.points),
+        )
+        return hashlib.sha256(f"{self.recogniser.weights_sha256()} {inputs}".encode()).hexdigest()
+
+    def _among_enrolled(self) -> dict[str, Impostors]:
+        if self._enrolled is None:
+            found = {name: impostors.measure(*one, *one) for name, one in self._entries.items()}
+            self._enrolled = {name: one for name, one in found.items() if one}
+        return self._enrolled
+
+    def _scores(self, probes: Described) -> Iterator[tuple[slice, Tensor]]:
+        """Some rows at a time, with -2 where there is no score."""
+        count, step = (
+            len(next(iter(probes.values())).weight),
+            _SCORES_AT_ONCE // max(self.entries, 1),
+        )
+        for rows in (slice(first, first + step) for first in range(0, count, step)):
+            some = {name: Description(e[rows], w[rows]) for name, (e, w) in probes.items()}
+            yield rows, fuse(self.cosines(some), some).nan_to_num_(-2.0)
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str) or not 0 < len(plain := table.name(name)) <= MAX_NAME_LENGTH:
+        raise DepthgenError(
+            f"A name is text of 1 to {MAX_NAME_LENGTH} characters, not {name!r:.60}."
+        )
+    return plain
+
+
+def as_one_attempt(features: Features) -> Features:
+    """One row for each branch. A clearer face has longer features, and counts for more."""
+    merged = {}
+    for name, rows in features.items():
+        weights = rows.norm(dim=1, keepdim=True).nan_to_num().square()
+        merged[name] = (rows.nan_to_num() * weights).sum(0, keepdim=True) / weights.sum()
+    return merged
 
 
 def fuse(cosines: Mapping[str, Tensor], probes: Described | None = None) -> Tensor:
@@ -117,6 +352,8 @@ def fuse(cosines: Mapping[str, Tensor], probes: Described | None = None) -> Tens
 
     Dividing by the weights that took part keeps the ranking, and lets one threshold serve all.
     """
+    if len(cosines) == 1 and all(one.weight.all() for one in (probes or {}).values()):
+        return next(iter(cosines.values()))
     each = torch.stack(list(cosines.values()))
     shares = each.isfinite().float()
     if probes:

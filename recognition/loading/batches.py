@@ -73,10 +73,10 @@ class ShardBatches(IterableDataset[LabelledBatch]):
         config = DataConfig.gather(
             None, settings | {"sensor": sensor or ("none" if is_rendered(data) else None)}
         )
-        self._data = open_data([data], config)[0][0]
         self.inputs = (
             inputs if isinstance(inputs, Inputs) else Inputs(depth=inputs or Preparation())
         )
+        self._data = open_data([data], config, (), self.inputs.modalities)[0][0]
         self._data.trained(self.inputs)
         self.batch_size, self.seed, self.workers = batch_size, config.seed, workers
         self.classes, self.capture = self._data.classes, self._data.capture

@@ -7,9 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recognition.config import Backbone
-
-EMBEDDING = 512
+from recognition.config import EMBEDDING, Backbone
 
 
 class GlobalDepthwise(nn.Module):
@@ -34,8 +32,8 @@ class _Depthwise(nn.Conv2d):
             return super().forward(x.float()).to(x.dtype)
 
 
-def embedding_layer(inputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, EMBEDDING, bias=False), nn.BatchNorm1d(EMBEDDING))
+def embedding_layer(inputs: int, dimensions: int = EMBEDDING) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, dimensions, bias=False), nn.BatchNorm1d(dimensions))
 
 
 def unit(
@@ -156,7 +154,38 @@ class ResNet80(nn.Sequential):
         super().__init__(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), embedding_layer(now))
 
 
+class _Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*unit(channels, channels, 3), nn.ReLU(True))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.layers(x)
+
+
+class Compact(nn.Sequential):
+    """For aligned faces. A place always shows the same part, so little convolution is needed."""
+
+    def __init__(self, channels: int = 4, size: int = 48, width: float = 1.0) -> None:
+        first, second, hidden = (round(width * usual) for usual in (32, 64, 256))
+        places = (-(-(size // 4) // 2)) ** 2
+        super().__init__(
+            *(
+                nn.Conv2d(channels, first, 6, 4, 1, bias=False),
+                nn.BatchNorm2d(first),
+                nn.ReLU(True),
+            ),
+            _Residual(first),
+            *(*unit(first, second, 3, 2), nn.ReLU(True)),
+            _Residual(second),
+            nn.Flatten(),
+            *(embedding_layer(second * places, hidden), nn.ReLU(True)),
+            embedding_layer(hidden, Backbone(kind="compact", size=size).dimensions),
+        )
+
+
 _KINDS: dict[str, Callable[[int, int, float], nn.Module]] = {
+    "compact": Compact,
     "led3d": Led3D,
     "mobilefacenet": MobileFaceNet,
     "resnet80": ResNet80,

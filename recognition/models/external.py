@@ -95,8 +95,12 @@ class ModuleBackbone(nn.Module):
         super().__init__()
         self._held = [module]  # in a list, so that `to` and `eval` do not reach it
 
+    @property
+    def module(self) -> nn.Module:
+        return self._held[0]
+
     def forward(self, x: Tensor) -> Tensor:
-        (module,) = self._held
+        module = self.module
         like = next(chain(module.parameters(), [x]))
         modes = {part: part.training for part in module.modules()}
         try:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recognition.models.backbones import EMBEDDING
+from recognition.config import EMBEDDING
 
 
 def with_margin(cosine: Tensor, margin: float) -> Tensor:
@@ -24,9 +24,16 @@ class ArcFace(nn.Module):
     A `sparse` head gives a gradient for those alone, so a step's cost hardly grows with the people.
     """
 
-    def __init__(self, classes: int, scale: float, max_classes: int, sparse: bool = False) -> None:
+    def __init__(
+        self,
+        classes: int,
+        scale: float,
+        max_classes: int,
+        sparse: bool = False,
+        dimensions: int = EMBEDDING,
+    ) -> None:
         super().__init__()
-        self.centres = nn.Parameter(torch.randn(classes, EMBEDDING).mul_(0.01))
+        self.centres = nn.Parameter(torch.randn(classes, dimensions).mul_(0.01))
         self.scale, self.max_classes, self.sparse = scale, max_classes, sparse
 
     def forward(self, embeddings: Tensor, labels: Tensor, margin: float) -> tuple[Tensor, Tensor]:

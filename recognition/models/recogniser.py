@@ -1,5 +1,6 @@
 """Backbones and a fusion scheme as one network, and the one road from frames to embeddings."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from typing import NamedTuple
@@ -10,13 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import depthgen
-from depthgen import DepthgenError, Frames
+from depthgen import DepthgenError, Face, Frames, NoFaceError
 from depthgen.types import Float32Array, Int64Array
-from recognition.config import Architecture, Inputs
+from recognition.config import EMBEDDING, Architecture, Inputs
 from recognition.distributed import mixed_precision
 from recognition.fusion.acw import Confidence
 from recognition.fusion.schemes import DEPTH, JOINT, RGB, SCHEMES, Scheme, combined_width
 from recognition.models import backbones
+from recognition.models.external import ModuleBackbone
+from recognition.results import Impostors
 
 FACES_AT_ONCE = 64  # enough for the convolutions, and few enough to stay in the cache
 
@@ -51,9 +54,9 @@ def prepare_batch(
     return {name: torch.from_numpy(array) for name, array in filled.items()}
 
 
-def mirrored(batch: Batch) -> Batch:
+def mirrored(batch: Batch, inputs: Inputs) -> Batch:
     flipped = {name: images.flip(3) for name, images in batch.items()}
-    if DEPTH in flipped:
+    if DEPTH in flipped and not inputs.is_aligned:
         flipped[DEPTH][:, 1] *= -1  # the normal's x
     return flipped
 
@@ -67,6 +70,7 @@ class Description(NamedTuple):
 
 class Recogniser(nn.Module):
     with_mirror_image = True
+    impostors: dict[str, Impostors] | None = None  # by branch, on rendered faces, once measured
 
     def __init__(
         self, architecture: Architecture, made: Mapping[str, nn.Module] | None = None
@@ -83,9 +87,17 @@ class Recogniser(nn.Module):
         )
         self.confidences = nn.ModuleDict()
         if self.scheme.features:
-            self.joint = backbones.embedding_layer(
-                combined_width(self.scheme.features, backbones.EMBEDDING)
-            )
+            self.joint = backbones.embedding_layer(combined_width(self.scheme.features, EMBEDDING))
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers(), [torch.empty(0)])).device
+
+    def detect(self, frames: Frames) -> list[list[Face]]:
+        """All the faces in each frame, the surest first. Every recogniser has the same finder."""
+        if not isinstance(frames, Frames) or frames.depth is None:
+            raise DepthgenError("This takes Frames with depth. See depthgen.Frames.from_depth.")
+        return list(map(depthgen.find_faces, frames.depth.mm, frames.depth.intrinsics))
 
     def embed(self, frames: Frames) -> Float32Array:
         """(N, D) unit rows, whose products are cosines. Fused branches lie side by side."""
@@ -99,7 +111,7 @@ class Recogniser(nn.Module):
         self, parts: Iterable[Part], fast: bool = False, compare: bool = False
     ) -> Iterator[tuple[Int64Array, Features]]:
         """Frames to features, in batches of a good size. `fast` may use 16-bit arithmetic."""
-        on = next(chain(self.parameters(), self.buffers(), [torch.empty(0)])).device
+        on = self.device
         for rows, batch in _rebatched(
             (r, prepare_batch(f, self.architecture.inputs)) for r, f in parts
         ):
@@ -112,14 +124,21 @@ class Recogniser(nn.Module):
     def features(self, batch: Batch, compare: bool = False) -> Features:
         """For use: the mean of each face's and its mirror image's."""
         plain = self(batch, compare)
-        flipped = self(mirrored(batch), compare) if self.with_mirror_image else plain
+        flipped = (
+            self(mirrored(batch, self.architecture.inputs), compare)
+            if self.with_mirror_image
+            else plain
+        )
         return {name: (plain[name].float() + flipped[name].float()) / 2 for name in plain}
 
     def forward(self, batch: Batch, compare: bool = False) -> Features:
         """All that the batch's modalities allow. To `compare`, backbones outside the score too."""
         is_paired = RGB in batch and DEPTH in batch
         if self.scheme.signals and is_paired:
-            nearness = (2 * batch[DEPTH][:, :1] - 1).clamp(-1, 1)  # from -1 to 1, as colour is
+            first = batch[DEPTH][:, :1]  # it is made to span -1 to 1, as colour does
+            nearness = (first / 2 if self.architecture.inputs.is_aligned else 2 * first - 1).clamp(
+                -1, 1
+            )
             if nearness.shape[2:] != batch[RGB].shape[2:]:
                 nearness = functional.interpolate(nearness, batch[RGB].shape[2:], mode="bilinear")
             batch = batch | {JOINT: self.scheme.signals(batch[RGB], nearness.expand(-1, 3, -1, -1))}
@@ -130,7 +149,9 @@ class Recogniser(nn.Module):
             if name in batch
         }
         if self.scheme.features and is_paired:
-            found[JOINT] = self.joint(self.scheme.features(found[RGB], found[DEPTH]))
+            # A shorter embedding is repeated, so that each number of the other has a partner.
+            pair = (found[n].repeat(1, EMBEDDING // found[n].shape[1]) for n in (RGB, DEPTH))
+            found[JOINT] = self.joint(self.scheme.features(*pair))
         return found
 
     @torch.no_grad()
@@ -174,6 +195,18 @@ class Recogniser(nn.Module):
         is_trained = {RGB: rgb.any(), DEPTH: depth.any() and not depth.equal(rgb), JOINT: True}
         return [name for name, trained in is_trained.items() if trained]
 
+    def dimensions(self, branch: str) -> int:
+        backbone = self.architecture.backbones.get(branch)
+        return backbone.dimensions if backbone else EMBEDDING
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        held = (one.module for one in self.backbones.values() if isinstance(one, ModuleBackbone))
+        for module in self, *held:
+            for tensor in module.state_dict().values():
+                digest.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()
+
     def add_confidences(self, widths: Mapping[str, int]) -> None:
         self.confidences.update({name: Confidence(width) for name, width in widths.items()})
 
@@ -183,6 +216,8 @@ def in_parts(frames: Frames) -> Iterator[Part]:
         raise DepthgenError(
             "This takes Frames with a face in them. See depthgen.Frames.from_depth."
         )
+    if frames.depth and not frames.depth.has_face.all():
+        raise NoFaceError(f"Frame {frames.depth.has_face.argmin()} has no face in it.")
     for first in range(0, len(frames), FACES_AT_ONCE):
         rows = slice(first, first + FACES_AT_ONCE)
         yield np.arange(len(frames))[rows], frames[rows]
@@ -207,7 +242,8 @@ def _enough(parts: Iterator[tuple[Int64Array, Batch]]) -> list[tuple[Int64Array,
 
 def stack(extracted: Iterable[tuple[Int64Array, Features]]) -> Features:
     """Each branch's features for all the rows, in rising order of row."""
-    parts = list(extracted)
+    if not (parts := list(extracted)):
+        return {}
     order = np.argsort(np.concatenate([rows for rows, _ in parts]), kind="stable")
     like = {name: values for _, features in parts for name, values in features.items()}
 

@@ -15,7 +15,6 @@ from torch import Tensor
 from depthgen.types import Int64Array
 from recognition.collection import Collection
 from recognition.config import Inputs
-from recognition.models.backbones import EMBEDDING
 from recognition.models.recogniser import Recogniser, mirrored, prepare_batch, stack
 from recognition.rendered import Rendered
 from recognition.training.run import announce
@@ -37,8 +36,8 @@ def with_portraits(data: Collection) -> list[Rendered]:
     ]
 
 
-def from_portraits(data: Collection, inputs: Inputs) -> Tensor:
-    """(people, 512): the principal components of each person's clean, neutral, frontal image."""
+def from_portraits(data: Collection, inputs: Inputs, dimensions: int) -> Tensor:
+    """(people, dimensions): principal components of each person's clean, frontal image."""
     depth = inputs.depth and inputs.depth.model_copy(update={"size": _PORTRAIT_SIZE})
     small, ids = Inputs(depth=depth, rgb=inputs.rgb and _PORTRAIT_SIZE), len(data.classes)
     pictures = (
@@ -51,7 +50,9 @@ def from_portraits(data: Collection, inputs: Inputs) -> Tensor:
         done, said_at = 0, time.monotonic()
         for frames, people in pictures:
             batch = prepare_batch(frames, small)
-            pixels = [(batch[name] + other).flatten(1) for name, other in mirrored(batch).items()]
+            channels = 1 if small.is_aligned else None  # the others say little more than the height
+            flipped = mirrored(batch, small)
+            pixels = [(batch[name] + flipped[name])[:, :channels].flatten(1) for name in batch]
             done += len(people)
             if time.monotonic() > said_at + _SAY_EVERY_S:
                 announce("Placed the classes of %s of %s people.", f"{done:,}", f"{ids:,}")
@@ -66,13 +67,13 @@ def from_portraits(data: Collection, inputs: Inputs) -> Tensor:
     table = torch.cat([pixels for _, pixels in first])[:_FITTED_ON]
     mean, count = table.mean(0), min(_COMPONENTS, len(table) - 1)
     _, sizes, axes = torch.svd_lowrank(table - mean, min(count + 10, len(table)), 4)
-    spread = torch.linalg.qr(torch.randn(EMBEDDING, count)).Q.T
+    spread = torch.linalg.qr(torch.randn(dimensions, count)).Q.T
     projection = axes[:, :count] * sizes[:count].clamp_min(1e-6) ** -_WHITENING @ spread
-    centres = torch.zeros(ids, EMBEDDING)
+    centres = torch.zeros(ids, dimensions)
     for people, pixels in chain(first, rest):
         centres[people] = (pixels - mean) @ projection
     unplaced = centres.norm(dim=1) == 0  # people who have no portrait
-    centres[unplaced] = torch.randn(int(unplaced.sum()), EMBEDDING)
+    centres[unplaced] = torch.randn(int(unplaced.sum()), dimensions)
     return centres
 
 

@@ -20,7 +20,6 @@ from recognition.config import Config
 from recognition.distributed import World
 from recognition.evaluation.protocol import evaluate
 from recognition.loading.batches import ShardBatches
-from recognition.models.backbones import EMBEDDING
 from recognition.models.recogniser import Batch, Recogniser
 from recognition.provenance import Provenance, shared_people
 from recognition.training import centres
@@ -57,6 +56,8 @@ def train(
     """Train or resume. `trained_on` is what the network has learned from so far."""
     config, data, world = job.config, job.data, World.current()
     _check_size(network, job, world)
+    if config.bias_mm and not network.architecture.inputs.is_aligned:
+        raise DepthgenError("bias_mm has an effect only on aligned depth. Leave it out.")
     workers = _default_workers(world) if job.workers is None else job.workers
     inputs = network.architecture.inputs
     batches = ShardBatches(
@@ -98,7 +99,9 @@ def train(
             elif not is_new:
                 trainer.place_centres(centres.from_network(network, data))
             elif config.centres_from_portraits and centres.with_portraits(data):
-                found = centres.from_portraits(data, inputs)
+                found = centres.from_portraits(
+                    data, inputs, network.dimensions(inputs.modalities[0])
+                )
                 trainer.place_centres(dict.fromkeys(network.scheme.branches, found))
                 del found
             _run_steps(trainer, batches, run, job)
@@ -163,7 +166,7 @@ def _check_size(network: Recogniser, job: Job, world: World) -> None:
     if people > MAX_PEOPLE:
         raise DepthgenError(f"There are {people:,} people, and training takes {MAX_PEOPLE:,}.")
     # Each class has a centre, two moments, and a gradient or a place to start from.
-    needed = 4 * 4 * EMBEDDING * people * len(network.trained_branches)
+    needed = 4 * 4 * people * sum(map(network.dimensions, network.trained_branches))
     on = distributed.device()
     if on.type == "cuda":
         memory = torch.cuda.get_device_properties(on).total_memory

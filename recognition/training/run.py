@@ -1,6 +1,5 @@
 """A run's folder: its checkpoint, the config that it used, and its split of the people."""
 
-import hashlib
 import json
 import logging
 import os
@@ -34,6 +33,7 @@ _INDIRECT_KEYS = {
     "rgb_range",
     "every",
     "focal_px",
+    "depth_unit_mm",
 }
 
 
@@ -58,10 +58,7 @@ def with_preset(config: Config) -> Config:
 
 
 def fingerprint(network: Recogniser) -> str:
-    digest = hashlib.sha256()
-    for tensor in network.state_dict().values():
-        digest.update(tensor.cpu().contiguous().numpy().tobytes())
-    return digest.hexdigest()[:12]
+    return network.weights_sha256()[:12]
 
 
 class Run:

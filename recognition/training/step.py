@@ -2,20 +2,18 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from recognition import distributed
 from recognition.checkpoint import NETWORK, Checkpoint
 from recognition.config import Config
-from recognition.fusion.schemes import RGB
+from recognition.fusion.schemes import DEPTH, RGB
 from recognition.models.loss import ArcFace
-from recognition.models.recogniser import Batch, Recogniser, mirrored
+from recognition.models.recogniser import Batch, Recogniser
+from recognition.training.augment import add_bias, mirror_half, roughen
 
 _OPTIMISER, _HEADS = "optimiser.", "heads."
 _WARM_UP, _MARGIN_RAMP = 0.05, 0.3  # shares of the run
 _CENTRE_LENGTH = 8.0
-_GROUPS = 8  # of a batch, each roughened in its own way
-_MIN_PIXELS, _MIN_GAMMA = 14, 0.4
 _DENSE_CLASSES = 32_768  # above this, updating every class at each step is most of its cost
 
 
@@ -27,7 +25,13 @@ class _Objective(nn.Module):
         self.network = network
         self.heads = nn.ModuleDict(
             {
-                name: ArcFace(classes, config.logit_scale, config.max_classes, sparse)
+                name: ArcFace(
+                    classes,
+                    config.logit_scale,
+                    config.max_classes,
+                    sparse,
+                    network.dimensions(name),
+                )
                 for name in network.trained_branches
             }
         )
@@ -93,7 +97,9 @@ class Trainer:
         # A full margin from the first step can keep an untrained network from learning at all.
         margin = self.config.margin * min(progress / _MARGIN_RAMP, 1)
         batch = {name: x.to(self.device, non_blocking=True) for name, x in batch.items()}
-        mirror_half(batch)
+        mirror_half(batch, self.objective.network.architecture.inputs)
+        if self.config.bias_mm:
+            add_bias(batch[DEPTH], self.config.bias_mm)
         if RGB in batch:
             roughen(batch[RGB])
         if not self.objective.network.training:  # it was validated
@@ -136,22 +142,3 @@ class Trainer:
     def _owner(self, parameter: Tensor) -> torch.optim.Optimizer:
         is_centres = any(parameter is one for one in self.objective.heads.parameters())
         return self._optimisers[-1 if is_centres else 0]
-
-
-def mirror_half(batch: Batch) -> None:
-    half = len(next(iter(batch.values()))) // 2
-    for name, flipped in mirrored({name: x[:half] for name, x in batch.items()}).items():
-        batch[name][:half] = flipped
-
-
-def roughen(photos: Tensor) -> None:
-    """Shrink half of the crops and darken a quarter, as in any large collection of photographs."""
-    size = photos.shape[2]
-    for group, draw in enumerate(torch.rand(_GROUPS).tolist()[: len(photos)]):
-        some = photos[group::_GROUPS]
-        if group < _GROUPS // 2:
-            pixels = round(_MIN_PIXELS * (size / _MIN_PIXELS) ** draw)
-            small = functional.interpolate(some, pixels, mode="bilinear", antialias=True)
-            some[:] = functional.interpolate(small, size, mode="bilinear")
-        elif group < 3 * _GROUPS // 4:
-            some[:] = 2 * ((some + 1) / 2).clamp(0, 1) ** (_MIN_GAMMA**-draw) - 1

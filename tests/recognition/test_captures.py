@@ -7,10 +7,10 @@ import unicodedata
 import numpy as np
 import pytest
 import trimesh
+from depthgen.sensing.nose import find_nose
 from PIL import Image
 
 from depthgen import DepthgenError, Preparation, Recipe
-from depthgen.sensing.nose import find_nose
 from depthgen.synthesis.sampler import Sampler
 from recognition import DataConfig
 from recognition.captures.detector import Detector

@@ -14,6 +14,7 @@ import depthgen
 from depthgen import DepthgenError, RawDepth
 from depthgen.portable import Streams
 from recognition.captures import files, table
+from recognition.captures.camera import StatedCamera
 from recognition.captures.files import RawColour, Record
 from recognition.collection import GALLERY, PROBE, TRAIN
 from recognition.config import DataConfig
@@ -184,7 +185,7 @@ def _depth_frames(
 ) -> dict[int, Callable[[], RawDepth]]:
     if path.is_dir():
         return {
-            n: partial(files.read_depth, frame, _FOCAL_PX, nose)
+            n: partial(files.read_depth, frame, StatedCamera(fx=_FOCAL_PX), nose)
             for n, frame in _numbered(path).items()
         }
     return {
