@@ -175,6 +175,9 @@ class Config(DataConfig):
         le=10,
         description="For aligned depth: errors of the kinds that cameras make",
     )
+    open_mouths: float = Field(
+        default=0.0, ge=0, le=1, description="For aligned depth: the share that is made to gape"
+    )
     # Fusion
     scheme: str = Field(
         default=ACW, pattern=f"^({'|'.join(SCHEMES)})$", description=", ".join(SCHEMES)
@@ -213,6 +216,7 @@ OPTIMISATION = (
     "margin",
     "max_classes",
     "bias_mm",
+    "open_mouths",
 )
 
 
@@ -253,7 +257,13 @@ PRESETS = {
         },
         {DEPTH: _QUICK | {"samples": 1_200_000}, RGB: _QUICK | {"samples": 600_000}},
         _BRISK | {"learning_rate": 0.0005, "epochs": 20, "samples": 100_000},
-        {"backbone": Backbone(kind="compact", size=48), "samples": 450_000, "bias_mm": 0.7},
+        {
+            "backbone": Backbone(kind="compact", size=48, width=0.75),
+            "samples": 440_000,
+            "learning_rate": 0.008,
+            "max_classes": 2048,
+            "open_mouths": 0.05,
+        },
     ),
     "paper": Preset(
         {

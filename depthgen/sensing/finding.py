@@ -24,12 +24,13 @@ from depthgen.types import Float32Array, Float64Array, Int64Array, Location
 
 Network = Callable[[Float32Array], Float32Array]
 
-_MAX_CANDIDATES = 24
+_MAX_CANDIDATES, _ALWAYS_FOLLOWED = 24, 6
 _APART_MM, _FACES_APART_MM = 35.0, 90.0
 # As logits.
-_CANDIDATE, _WORTH_FOLLOWING, _FACE = -3.0, -4.0, 1.0
-# The fit's support that leaves a logit as it is, what each unit more adds, and the most either way.
-_EVEN_SUPPORT, _PER_SUPPORT, _MAX_OPINION = 0.66, 25.0, 3.5
+_CANDIDATE, _WORTH_FOLLOWING, _FACE = -3.0, -4.0, 0.8
+# A fit's merit is its support, less this much for each mm of misfit within these bounds.
+_PER_MM, _MISFIT_MM = 0.1, (1.5, 2.6)
+_MERITS, _OPINIONS = (0.58, 0.67, 0.72, 0.8, 0.86), (-2.2, 0, 3, 8, 12)  # what each adds to a logit
 
 
 class Look(NamedTuple):
@@ -100,7 +101,9 @@ class Finder:
     ) -> list[Face]:
         """The faces in (H, W) depth, the surest first. `lens` is fx, fy, cx and cy."""
         mm, lens = checked_frame(mm, lens)
-        found = self.follow(mm, lens, self.candidates(mm, lens, within_mm), _WORTH_FOLLOWING)
+        found = self.follow(
+            mm, lens, self.candidates(mm, lens, within_mm), _WORTH_FOLLOWING, _ALWAYS_FOLLOWED
+        )
         found = self._with_the_fit(mm, lens, found)
         best = _apart(found.noses, found.logits, _FACE, _FACES_APART_MM)
         return [_face(found, row, lens) for row in best]
@@ -123,15 +126,27 @@ class Finder:
         return noses[_apart(noses, said[:, 0], _CANDIDATE, _APART_MM)]
 
     def follow(
-        self, mm: Float32Array, lens: Float32Array, starts: Float64Array, least: float
+        self,
+        mm: Float32Array,
+        lens: Float32Array,
+        starts: Float64Array,
+        least: float,
+        kept: int = 0,
     ) -> Verdicts:
-        """Where each start leads. Those whose logit falls below `least` are dropped."""
+        """Where each start leads. But for the best `kept`, those below the logit `least` drop out.
+
+        The judge doubts a very smooth or flat face, which the fit can then vouch for.
+        """
+
+        def hopeful(logits: Float32Array) -> Int64Array:
+            return np.flatnonzero((logits >= least) | (np.argsort(np.argsort(-logits)) < kept))
+
         turns = np.tile(np.arange(4) * np.pi / 2, len(starts))
         said = self.verdicts(mm, lens, Windows.at(starts.repeat(4, 0)).rolled(turns))
         rows = 4 * np.arange(len(starts)) + said.logits.reshape(-1, 4).argmax(1)
-        rows = rows[said.logits[rows] >= least]
+        rows = rows[hopeful(said.logits[rows])]
         said = self.verdicts(mm, lens, _upright(said, rows))
-        windows = _upright(said, np.flatnonzero(said.logits >= least))
+        windows = _upright(said, hopeful(said.logits))
         plain, mirrored = (self.verdicts(mm, lens, windows.stretched((x, 1, 1))) for x in (1, -1))
         pairs: Any = zip(plain[1:], mirrored[1:], strict=True)
         return Verdicts(windows, *((a + b) / 2 for a, b in pairs))
@@ -145,13 +160,18 @@ class Finder:
         return Verdicts(windows, said[:, 0], noses, forward, up, said[:, 10])
 
     def _with_the_fit(self, mm: Float32Array, lens: Float32Array, said: Verdicts) -> Verdicts:
-        logits, heads = said.logits.copy(), rotation_along(said.forward, said.up)
-        for row in np.flatnonzero(logits >= _FACE - _MAX_OPINION):
+        logits, noses = said.logits.copy(), said.noses.copy()
+        heads = rotation_along(said.forward, said.up)
+        for row in range(len(logits)):
             start = np.column_stack([heads[row], said.noses[row]])
-            support = pose.fit(mm[None], lens[None], start[None], self.template).support[0]
-            opinion = _PER_SUPPORT * (support - _EVEN_SUPPORT)
-            logits[row] += min(max(opinion, -_MAX_OPINION), _MAX_OPINION)
-        return said._replace(logits=logits)
+            fit = pose.fit(mm[None], lens[None], start[None], self.template)
+            merit = fit.support[0] - _PER_MM * (
+                np.clip(fit.misfit_mm[0], *_MISFIT_MM) - _MISFIT_MM[0]
+            )
+            logits[row] += np.interp(merit, _MERITS, _OPINIONS)
+            if merit < _MERITS[1]:  # the nose may be hidden, and the judge can only guess at it
+                noses[row] = (noses[row] + fit.poses[0, :, 3]) / 2
+        return said._replace(logits=logits, noses=noses)
 
 
 def _upright(said: Verdicts, rows: Int64Array) -> Windows:

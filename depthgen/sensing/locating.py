@@ -11,7 +11,7 @@ from depthgen.sensing.finding import Face, Finder
 from depthgen.sensing.windows import checked_frame
 from depthgen.types import Float32Array
 
-_SURE, _DOUBTFUL = 0.99, 0.5
+_CERTAIN, _SURE, _DOUBTFUL = 0.998, 0.99, 0.5
 _HUMAN_SIZE, _USUAL_SIZE = 0.3, 0.17  # as logs of a face's size, each way
 # What the depth, or else the focal length, would be multiplied by to mend a common mistake.
 _UNIT_ERRORS = (0.25, 0.1, 0.15, 0.001, 1000, 10, 4)
@@ -49,7 +49,7 @@ def face_at(mm: Float32Array, lens: Float32Array, nose: tuple[float, float]) -> 
     _check_width(mm, nose, tip, lens[0])
     face = Finder.load().face_at(mm, lens, np.append((nose - lens[2:]) / lens[:2], 1) * tip)
     if face.score < _SURE or abs(math.log(face.size)) > _USUAL_SIZE:
-        _refuse_another_scale(mm, lens, face if face.score > _DOUBTFUL else None)
+        _refuse_another_scale(mm, lens, face)
     # Where it sees no face, the picture is taken to be upright.
     return replace(face, nose=(*nose, tip), roll_deg=face.roll_deg * (face.score > _DOUBTFUL))
 
@@ -57,15 +57,16 @@ def face_at(mm: Float32Array, lens: Float32Array, nose: tuple[float, float]) -> 
 def _refuse_another_scale(mm: Float32Array, lens: Float32Array, found: Face | None) -> None:
     """If the frame holds a much more usual face at another unit or focal length, that is right."""
 
+    is_sure = found is not None and found.score >= _SURE
+    most = abs(math.log(found.size)) - 0.08 if found and is_sure else _USUAL_SIZE
+
     def has_a_face(scaled: Float32Array, other: Float32Array) -> bool:
         return any(
-            face.score >= _SURE
-            and abs(math.log(face.size)) < _USUAL_SIZE
-            and (not found or abs(math.log(face.size)) + 0.08 < abs(math.log(found.size)))
+            face.score >= _CERTAIN and abs(math.log(face.size)) < min(most, _USUAL_SIZE)
             for face in Finder.load().find(scaled, other)
         )
 
-    for factor in () if found else _UNIT_ERRORS:
+    for factor in () if is_sure else _UNIT_ERRORS:
         if has_a_face(mm * np.float32(factor), lens):
             raise DepthgenError(
                 f"it holds a face only if its distances are about {factor:g} times what they were"

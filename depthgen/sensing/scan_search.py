@@ -20,7 +20,7 @@ from depthgen.types import Float32Array, Float64Array, Int32Array
 
 MAX_POINTS, _MAX_EXTENT_MM, _MIN_EXTENT_MM = 20_000_000, 12_000, 90
 _UNITS_MM = (1.0, 1000.0, 10.0, 25.4)
-_AFAR_MM, _SEARCH_PIXEL_MM = 30_000.0, 4.0
+_AFAR_MM, _SEARCH_PIXEL_MM = 30_000.0, 3.0
 _SLAB_MM, _HEAD_MM = 1200.0, 190.0
 _CLOSE_MM, _FINEST_PIXEL_MM = 1500.0, 1.2
 _LONGEST_EDGE_MM = 60  # larger triangles are walls and furniture
@@ -86,7 +86,7 @@ def _as_points(vertices: Float64Array, triangles: Int32Array, gap_mm: float) -> 
         shares = np.column_stack([a, b - a, count - b]) / count
         parts.append((shares[shares.max(1) < 1] @ corners[steps == count]).reshape(-1, 3))
     points = np.vstack(parts)
-    return points[(np.abs(points) < _MAX_EXTENT_MM / 2).all(1)]
+    return points[(np.abs(points) < _MAX_EXTENT_MM / 2.2).all(1)]
 
 
 def _sightings(points: Float64Array) -> Iterator[_Sighting]:
@@ -95,10 +95,10 @@ def _sightings(points: Float64Array) -> Iterator[_Sighting]:
         seen = points @ axes
         nearest = seen[:, 2].min()
         for start in np.arange(
-            nearest, max(seen[:, 2].max() - _HEAD_MM, nearest + 1), _SLAB_MM / 2
+            nearest, max(seen[:, 2].max() - _HEAD_MM, nearest + 1), _SLAB_MM - 2 * _HEAD_MM
         ):
             slab = seen[(seen[:, 2] >= start) & (seen[:, 2] < start + _SLAB_MM)]
-            if len(slab) < 100:
+            if len(slab) < 100 or np.ptp(slab[:, :2], axis=0).min() < _MIN_EXTENT_MM:
                 continue
             low, high = slab[:, :2].min(0), slab[:, :2].max(0)
             eye = np.append((low + high) / 2, start - _AFAR_MM)
@@ -127,7 +127,8 @@ def _close_view(vertices: Float64Array, triangles: Int32Array, found: _Sighting)
         pixel_mm = float(np.clip(0.75 * np.median(gaps), _FINEST_PIXEL_MM, 6))
     seen = points @ rotation_along(towards, -found.head[:, 1]) + (0, 0, _CLOSE_MM)
     mm, lens = _draw(seen, _CLOSE_MM / pixel_mm, np.full(2, 1.6 * _HEAD_MM / pixel_mm))
-    return RawDepth(mm, float(lens[0]))
+    is_found = Finder.load().find(mm, lens)
+    return RawDepth(mm, float(lens[0]), None if is_found else (float(lens[2]), float(lens[3])))
 
 
 def _draw(

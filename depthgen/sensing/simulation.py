@@ -10,9 +10,11 @@ from depthgen.portable import Streams
 from depthgen.sensing import clutter, photo, props
 from depthgen.sensing.frames import Depth, Frames
 from depthgen.sensing.measure import measure
-from depthgen.sensing.sensors import DEFAULT_SENSOR, NONE, Sensor
+from depthgen.sensing.sensors import ANY, DEFAULT_SENSOR, NONE, Sensor
 from depthgen.sensing.settings import Capture
 from depthgen.types import Location
+
+_LENS_ERROR = (0.007, 0.06, 0.06)  # sigmas of the focal length, cx and cy, as shares of the first
 
 
 def simulate(
@@ -88,4 +90,13 @@ def _sense(depth: Depth, capture: Capture, streams: Streams) -> Depth:
     roll = (
         np.radians(props.ROLL_DEG * bool(capture.clutter)) * streams.child("roll").normal(1)[:, 0]
     )
-    return measure(depth, choices, chosen, streams, (distance, roll))
+    seen = measure(depth, choices, chosen, streams, (distance, roll))
+    return _miscalibrated(seen, streams) if capture.sensor == ANY else seen
+
+
+def _miscalibrated(depth: Depth, streams: Streams) -> Depth:
+    """A focal length is seldom known exactly, and a crop has lost its principal point."""
+    errors, lens = streams.child("lens").normal(3) * _LENS_ERROR, depth.intrinsics.copy()
+    lens[:, 2:] += lens[:, :2] * errors[:, 1:]
+    lens[:, :2] *= 1 + errors[:, :1]
+    return replace(depth, intrinsics=lens)

@@ -167,14 +167,11 @@ class Compact(nn.Sequential):
     """For aligned faces. A place always shows the same part, so little convolution is needed."""
 
     def __init__(self, channels: int = 4, size: int = 48, width: float = 1.0) -> None:
-        first, second, hidden = (round(width * usual) for usual in (32, 64, 256))
-        places = (-(-(size // 4) // 2)) ** 2
+        half, first, second, hidden = (round(width * usual) for usual in (16, 32, 64, 320))
+        places = (-(-(size // 2) // 4)) ** 2
         super().__init__(
-            *(
-                nn.Conv2d(channels, first, 6, 4, 1, bias=False),
-                nn.BatchNorm2d(first),
-                nn.ReLU(True),
-            ),
+            *(nn.Conv2d(channels, half, 4, 2, 1, bias=False), nn.BatchNorm2d(half), nn.ReLU(True)),
+            *(*unit(half, first, 3, 2), nn.ReLU(True)),
             _Residual(first),
             *(*unit(first, second, 3, 2), nn.ReLU(True)),
             _Residual(second),

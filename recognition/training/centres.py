@@ -6,12 +6,13 @@ that already say so make every sample useful from the first step.
 
 import time
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from depthgen import Frames
 from depthgen.types import Int64Array
 from recognition.collection import Collection
 from recognition.config import Inputs
@@ -20,8 +21,8 @@ from recognition.rendered import Rendered
 from recognition.training.run import announce
 
 _PORTRAIT_SIZE = 32
-_COMPONENTS = 64
-_WHITENING = 0.6  # 0 keeps the components' sizes, and 1 makes them all equal
+# For crops and for aligned faces: how many components, and how far their sizes are evened out.
+_COMPONENTS, _WHITENING = (64, 110), (0.6, 0.85)
 _FITTED_ON = 8192
 _SAY_EVERY_S = 5
 
@@ -40,11 +41,13 @@ def from_portraits(data: Collection, inputs: Inputs, dimensions: int) -> Tensor:
     """(people, dimensions): principal components of each person's clean, frontal image."""
     depth = inputs.depth and inputs.depth.model_copy(update={"size": _PORTRAIT_SIZE})
     small, ids = Inputs(depth=depth, rgb=inputs.rgb and _PORTRAIT_SIZE), len(data.classes)
-    pictures = (
-        (frames, people + one.classes.start - one.dataset.recipe.first_id - data.classes.start)
-        for one in with_portraits(data)
-        for frames, people in one.dataset.portraits(bool(inputs.rgb))
-    )
+
+    def of(one: Rendered) -> Iterator[tuple[Frames, Int64Array]]:
+        shift = one.classes.start - one.dataset.recipe.first_id - data.classes.start
+        return ((few, people + shift) for few, people in one.dataset.portraits(bool(inputs.rgb)))
+
+    # The datasets take turns, so that the components are fitted to them all.
+    pictures = filter(None, chain.from_iterable(zip_longest(*map(of, with_portraits(data)))))
 
     def portraits() -> Iterator[tuple[Int64Array, Tensor]]:
         done, said_at = 0, time.monotonic()
@@ -65,10 +68,12 @@ def from_portraits(data: Collection, inputs: Inputs, dimensions: int) -> Tensor:
         if sum(len(people) for people, _ in first) >= _FITTED_ON:
             break
     table = torch.cat([pixels for _, pixels in first])[:_FITTED_ON]
-    mean, count = table.mean(0), min(_COMPONENTS, len(table) - 1)
+    mean, count = table.mean(0), min(_COMPONENTS[inputs.is_aligned], len(table) - 1)
     _, sizes, axes = torch.svd_lowrank(table - mean, min(count + 10, len(table)), 4)
     spread = torch.linalg.qr(torch.randn(dimensions, count)).Q.T
-    projection = axes[:, :count] * sizes[:count].clamp_min(1e-6) ** -_WHITENING @ spread
+    projection = (
+        axes[:, :count] * sizes[:count].clamp_min(1e-6) ** -_WHITENING[inputs.is_aligned] @ spread
+    )
     centres = torch.zeros(ids, dimensions)
     for people, pixels in chain(first, rest):
         centres[people] = (pixels - mean) @ projection

@@ -56,8 +56,8 @@ def train(
     """Train or resume. `trained_on` is what the network has learned from so far."""
     config, data, world = job.config, job.data, World.current()
     _check_size(network, job, world)
-    if config.bias_mm and not network.architecture.inputs.is_aligned:
-        raise DepthgenError("bias_mm has an effect only on aligned depth. Leave it out.")
+    if (config.bias_mm or config.open_mouths) and not network.architecture.inputs.is_aligned:
+        raise DepthgenError("bias_mm and open_mouths have an effect only on aligned depth.")
     workers = _default_workers(world) if job.workers is None else job.workers
     inputs = network.architecture.inputs
     batches = ShardBatches(

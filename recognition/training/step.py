@@ -9,7 +9,7 @@ from recognition.config import Config
 from recognition.fusion.schemes import DEPTH, RGB
 from recognition.models.loss import ArcFace
 from recognition.models.recogniser import Batch, Recogniser
-from recognition.training.augment import add_bias, mirror_half, roughen
+from recognition.training.augment import add_bias, mirror_half, open_mouths, roughen
 
 _OPTIMISER, _HEADS = "optimiser.", "heads."
 _WARM_UP, _MARGIN_RAMP = 0.05, 0.3  # shares of the run
@@ -97,9 +97,12 @@ class Trainer:
         # A full margin from the first step can keep an untrained network from learning at all.
         margin = self.config.margin * min(progress / _MARGIN_RAMP, 1)
         batch = {name: x.to(self.device, non_blocking=True) for name, x in batch.items()}
-        mirror_half(batch, self.objective.network.architecture.inputs)
-        if self.config.bias_mm:
-            add_bias(batch[DEPTH], self.config.bias_mm)
+        inputs = self.objective.network.architecture.inputs
+        mirror_half(batch, inputs)
+        if self.config.bias_mm and inputs.depth and inputs.depth.template:
+            add_bias(batch[DEPTH], inputs.depth.template, self.config.bias_mm)
+        if self.config.open_mouths:
+            open_mouths(batch[DEPTH], self.config.open_mouths)
         if RGB in batch:
             roughen(batch[RGB])
         if not self.objective.network.training:  # it was validated

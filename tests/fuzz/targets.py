@@ -11,7 +11,11 @@ from functools import cache
 from io import BytesIO
 from pathlib import Path
 
+import cv2
 import numpy as np
+import OpenEXR
+import pypcd4
+import tifffile
 import trimesh
 
 import depthgen
@@ -28,7 +32,7 @@ from depthgen.publish import metadata
 from depthgen.publish.preview import contact_sheet, sensor_sheet
 from depthgen.render.cpu import CpuRenderer
 from depthgen.synthesis.sampler import Sampler
-from recognition import Config, DataConfig, checkpoint
+from recognition import Config, DataConfig, Gallery, checkpoint
 from recognition.captures.layouts import open_data
 from recognition.config import Architecture, Backbone, Inputs
 from recognition.models.recogniser import Recogniser, prepare_batch
@@ -225,15 +229,55 @@ def pictures(folder):
 def scans(folder):
     ball = trimesh.Trimesh(BALL.vertices * (75, 100, 90), BALL.faces)
     paths = [folder / f"a.{kind}" for kind in ("obj", "ply", "stl", "off", "glb")]
-    whole = {path: ball.export(path) and path.read_bytes() for path in paths}
-
-    def read():
-        from recognition.captures.files import read_depth
-
-        for path in [path for path in paths if path.read_bytes() != whole[path]] or paths[:1]:
-            read_depth(path)
-
+    for path in paths:
+        ball.export(path)
+    read = _changed(paths, lambda path: depthgen.view_scan(*depthgen.read_scan(path)))
     return dict.fromkeys(paths, 900), read
+
+
+def _changed(paths, read):
+    """For many files of which one is damaged at a time."""
+    whole = {path: path.read_bytes() for path in paths}
+    return lambda: [read(p) for p in [p for p in paths if p.read_bytes() != whole[p]] or paths]
+
+
+def clouds(folder):
+    paths = [
+        folder / f"{kind.value}.pcd"
+        for kind in pypcd4.Encoding
+        if kind.value != "binaryscompressed"
+    ]
+    points = np.repeat(BALL.vertices[:60], 2, 0) * 90
+    for path in paths:
+        pypcd4.PointCloud.from_xyz_points(points).save(path, pypcd4.Encoding(path.stem))
+    trimesh.PointCloud(points).export(ply := folder / "a.ply")
+    read = _changed([*paths, ply], lambda path: depthgen.view_scan(*depthgen.read_scan(path)))
+    return dict.fromkeys([*paths, ply], 300), read
+
+
+def depth_files(folder):
+    paths = [folder / f"a.{kind}" for kind in ("exr", "tiff", "tif", "png", "npy", "raw")]
+    metres = _face() / 1000
+    OpenEXR.File({"type": OpenEXR.scanlineimage}, {"Z": metres.astype("f4")}).write(str(paths[0]))
+    tifffile.imwrite(paths[1], metres, compression="zlib", tile=(32, 32))
+    tifffile.imwrite(paths[2], _face(), compression="lzw")
+    cv2.imwrite(str(paths[3]), np.dstack([_face()] * 3))
+    np.save(paths[4], metres)
+    _face().tofile(paths[5])
+    read = _changed(paths, lambda path: depthgen.read_depth(path, 1, (64, 64)))
+    return dict.fromkeys(paths, 400), read
+
+
+def gallery(folder):
+    network, frames = _network(), open_dataset(Recipe(ids=3, expr=1, views=1)).frames(range(3))
+    with Gallery.editing(path := folder / "a.gallery", network) as stored:
+        stored.add(["Zoë", "Bo", "Cy"], frames)
+    return {path: None}, lambda: Gallery.load(path, network).identify(frames[0])
+
+
+@cache
+def _network():
+    return checkpoint.load_recogniser("pretrained")
 
 
 def bosphorus(folder):
@@ -310,6 +354,6 @@ TARGETS = {
     for target in (
         *(recipe, manifest, unfinished, shard, members, basel_model, gnm, flame, ict),
         *(index, pictures, scans, bosphorus, eurecom, lock3dface, checkpoints, config),
-        *(cameras, sensor, frames_to_fit, meshes),
+        *(cameras, sensor, frames_to_fit, meshes, clouds, depth_files, gallery),
     )
 }

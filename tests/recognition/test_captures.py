@@ -1,13 +1,11 @@
 """The capture index, finding noses, and `identify`."""
 
-import csv
 import re
 import unicodedata
 
 import numpy as np
 import pytest
 import trimesh
-from depthgen.sensing.nose import find_nose
 from PIL import Image
 
 from depthgen import DepthgenError, Preparation, Recipe
@@ -109,25 +107,8 @@ def test_a_wrong_unit_is_reported(index, unit):
 def test_with_only_depth_and_identity_the_first_row_is_the_gallery(ask, backbones, index):
     rows = [line.split(",") for line in index.read_text("utf-8").splitlines()]
     index.write_text("\n".join(f"{cells[0]},{cells[2]}" for cells in rows), "utf-8")
-    facts = ask("evaluate", backbones[0], index)
+    facts = ask("evaluate", backbones[0], index, "--focal-px=380")
     assert (facts["gallery"], facts["probes"], facts["data"]) == (4, 16, "real")
-
-
-def test_the_nose_is_found_in_a_full_frame_with_a_wall(people):
-    for one in people[0].values():
-        frame = np.full((424, 512), 1400, np.float32)
-        frame[100:228, 300:428] = np.where(one.depth, one.depth_mm, 1400)
-        assert np.hypot(*(find_nose(frame, 380) - one.nose[:2] - (300, 100))) * 600 / 380 < 8
-    assert find_nose(np.full((50, 50), 800, np.float32), 380) is None
-
-
-def test_the_nose_is_found_in_real_captures(shared):
-    folder, errors = shared / "data/kinect-faces", []
-    for row in csv.DictReader((folder / "index.csv").read_text().splitlines()):
-        mm = np.asarray(Image.open(folder / row["depth"]), np.float32)
-        label = (int(row["nose_x"]), int(row["nose_y"]))
-        errors.append(np.hypot(*np.subtract(find_nose(mm, 365), label)) * mm[label[::-1]] / 365)
-    assert np.mean(np.array(errors) < 10) >= 0.95
 
 
 def test_identify_lists_matches_and_says_unknown(run, ask, backbones, index):
@@ -153,11 +134,9 @@ def test_scans_go_through_identify(run, ask, backbones, head, shared, tmp_path):
     scan.apply_translation((300, -40, 90)).export(tmp_path / "james.stl")
     (found,) = ask("identify", backbones[0], tmp_path, shared / "data/scan/james.obj")["results"]
     assert (found["identity"], found["matches"][0]["score"] > 0.98) == ("james", True)
-    scan.apply_scale(0.001).export(tmp_path / "james.stl")
-    assert (
-        "unit is wrong"
-        in run("identify", backbones[0], tmp_path, tmp_path / "a.ply", status=1).output
-    )
+    scan.apply_scale(1e-6).export(tmp_path / "james.stl")
+    refusal = run("identify", backbones[0], tmp_path, tmp_path / "a.ply", status=1).output
+    assert "no head or room in any usual unit" in refusal
 
 
 def test_photographs_in_folders_train_the_colour_network(run, ask, people, tmp_path):

@@ -258,16 +258,11 @@ def test_real_people_are_recognised_and_real_strangers_are_not_named(shared):
     folder, network = shared / "data/kinect-faces", recognition.load_recogniser("pretrained")
     paths = sorted(folder.glob("p*/*.png"))
     frames = depthgen.Frames.concatenate([depthgen.Frames.from_depth(read(path)) for path in paths])
-    person, described = np.arange(324) // 54, network.describe(frames)
+    person = np.arange(324) // 54
     for enrolled in (0, 1, 2), (3, 4, 5), (0, 2, 4):
         gallery = recognition.Gallery(network)
         gallery.add(list(map(str, enrolled)), frames[[54 * n + 26 for n in enrolled]])
-        names = np.array(
-            [
-                one.identity or ""
-                for one in gallery.decide(described, [""] * 324, 1, gallery.threshold())
-            ]
-        )
+        names = np.array([one.identity or "" for one in gallery.identify(frames)])
         is_enrolled = np.isin(person, enrolled)
         assert np.mean(names[~is_enrolled] != "") <= 0.02
         assert np.mean(names[is_enrolled] == person[is_enrolled].astype(str)) >= 0.75

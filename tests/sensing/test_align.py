@@ -46,7 +46,9 @@ def test_a_cylinder_unwraps_to_its_height_above_the_mean_in_any_pose(seed):
     assert np.allclose(5 * height[mask == 1], radius - 80, atol=0.01)
     assert abs(detail).max() < 0.01
     facing = -nose @ head[:, 2] / np.linalg.norm(nose)
-    assert coverage[20:28, 20:28].mean() == pytest.approx(facing * radius / 80, abs=0.08)
+    # A pixel's area is taken in the middle of the head, 55 mm behind the nose tip.
+    nearer = ((nose[2] - 55 * head[2, 2]) / (nose[2] - (95 - radius) * head[2, 2])) ** 2
+    assert coverage[20:28, 20:28].mean() == pytest.approx(facing * nearer * radius / 80, abs=0.05)
 
 
 def test_a_mirrored_frame_gives_the_mirrored_map(head):

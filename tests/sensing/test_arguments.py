@@ -39,7 +39,7 @@ def changed(frames, **fields):
         (lambda f: replace(f.colour, rgb=f.colour.rgb / 255), "should hold uint8"),
         (lambda f: prepare(f.depth, Preparation(), np.empty((1, 4, 128, 128), "f4")), "out has"),
         (lambda f: prepare(f.depth, Preparation(), np.empty((16, 4, 128, 128))), "float32"),
-        (lambda f: Frames.from_depth(f.depth.mm / 1000), "at 0: its nearest surface is 0.5"),
+        (lambda f: Frames.from_depth(f.depth.mm / 1000), "at 0: .* about 1000 times"),
         (lambda f: Capture("none", distance_mm=600), "needs a sensor"),
     ],
 )
