@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -37,18 +37,31 @@ class Inputs(Settings):
 
 
 class Backbone(Settings):
-    kind: Literal["compact", "led3d", "mobilefacenet", "resnet80", "onnx", "module"]
+    kind: Literal["compact", "ensemble", "led3d", "mobilefacenet", "resnet80", "onnx", "module"]
     channels: int = Field(default=4, ge=1, le=8)
     size: int = Field(ge=16, le=512)
     width: float = Field(default=1.0, ge=0.1, le=4)
     # An ONNX network is given (byte - offset) * gain.
     offset: float = 0.0
     gain: float = 1.0
+    # An ensemble's networks, each with its share of the score.
+    members: tuple[tuple["Backbone", Annotated[float, Field(gt=0, le=1)]], ...] = Field(
+        default=(), max_length=4, exclude_if=lambda members: not members
+    )
+
+    @model_validator(mode="after")
+    def _only_an_ensemble_has_members(self) -> Self:
+        kinds = {(one.kind, one.size, one.channels) for one, _ in self.members}
+        if kinds != ({("compact", self.size, self.channels)} if self.kind == "ensemble" else set()):
+            raise ValueError("an ensemble, and nothing else, has compact members of its own size")
+        return self
 
     @property
     def dimensions(self) -> int:
         """Of its embedding, unless it is external."""
-        return 128 if self.kind == "compact" else EMBEDDING
+        return (
+            128 * max(len(self.members), 1) if self.kind in ("compact", "ensemble") else EMBEDDING
+        )
 
     @property
     def is_external(self) -> bool:
@@ -169,6 +182,9 @@ class Config(DataConfig):
     margin: float = Field(default=0.5, ge=0, lt=3)
     max_classes: int = Field(default=32768, ge=2, description="In the softmax of one step")
     centres_from_portraits: bool = Field(default=False, description="For rendered data")
+    whitening: float | None = Field(
+        default=None, ge=0, le=1, description="How far those centres' components are made equal"
+    )
     bias_mm: float = Field(
         default=0.0,
         ge=0,

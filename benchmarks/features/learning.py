@@ -47,9 +47,10 @@ def steps(preset, batch, classes, count, times):
     from recognition.training.step import Trainer
 
     keep_freed_memory()  # as the command does
-    chosen = PRESETS[preset]
-    backbone, config = chosen.backbones["depth"], Config(**chosen.pretraining["depth"])
-    architecture = Architecture.single(backbone, depthgen.Preparation(size=backbone.size))
+    config = Config(**PRESETS[preset].for_pretraining("depth", None))
+    backbone = config.backbone
+    preparation = depthgen.Preparation(size=backbone.size, scaling=config.scaling)
+    architecture = Architecture.single(backbone, preparation)
     learner = Trainer(Recogniser(architecture), classes, config)
     x, labels = torch.randn(batch, 4, *[backbone.size] * 2), torch.randint(classes, (batch,))
     return repeated(lambda: learner.step({"depth": x}, labels, 0.5), count, times)

@@ -22,7 +22,8 @@ from recognition.evaluation.degrade import Degradation
 from recognition.evaluation.metrics import Tally
 from recognition.fusion.schemes import JOINT, SCORE, SINGLE
 from recognition.inference.enrolment import describe
-from recognition.inference.gallery import Gallery, fuse
+from recognition.inference.gallery import Gallery
+from recognition.inference.scores import fuse
 from recognition.models.recogniser import Features, Recogniser, input_shapes
 from recognition.provenance import shared_people
 from recognition.rendered import Rendered

@@ -16,8 +16,9 @@ from recognition.captures.layouts import open_data, open_loose
 from recognition.checkpoint import Network, load_recogniser
 from recognition.collection import GALLERY, Collection
 from recognition.config import DataConfig
-from recognition.inference.gallery import Described, Gallery
+from recognition.inference.gallery import Gallery
 from recognition.inference.gallery_file import SUFFIX, is_gallery
+from recognition.inference.scores import Described
 from recognition.models.recogniser import Recogniser, stack
 from recognition.rendered import Rendered
 from recognition.results import Enrolment

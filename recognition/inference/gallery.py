@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -19,7 +19,8 @@ from recognition.captures.camera import Known
 from recognition.checkpoint import PRETRAINED, Network, load_recogniser
 from recognition.inference import gallery_file, impostors
 from recognition.inference.gallery_file import MAX_ENTRIES, MAX_NAME_LENGTH, Entries, Header, Stored
-from recognition.models.recogniser import Description, Features, Recogniser, in_parts, stack
+from recognition.inference.scores import Described, Table, as_one_attempt, centring, fuse
+from recognition.models.recogniser import Description, Recogniser, in_parts, stack
 from recognition.results import (
     DEFAULT_FALSE_ACCEPT,
     DEFAULT_TOP,
@@ -32,7 +33,6 @@ from recognition.results import (
     Match,
 )
 
-Described = Mapping[str, Description]  # by branch
 _SCORES_AT_ONCE = 10_000_000
 
 
@@ -46,6 +46,7 @@ class Gallery:
         self._columns: dict[str, int] = {}
         self._entries: Entries = {}
         self._enrolled: dict[str, Impostors] | None = None  # measured when it is needed
+        self._tables: dict[str, Table] = {}  # likewise
         self._calibrated: dict[str, Impostors] = {}
         self._revision: str | None = None  # of the file that it last agreed with
 
@@ -88,7 +89,7 @@ class Gallery:
                 torch.cat([old_rows, rows[is_new]]),
                 torch.cat([old_people, people[is_new]]),
             )
-        self._enrolled = None
+        self._enrolled, self._tables = None, {}
 
     def remove(self, name: str) -> None:
         if (name := table.name(name)) not in self._columns:
@@ -98,7 +99,7 @@ class Gallery:
         for branch, (entries, columns) in self._entries.items():
             kept = columns != gone
             self._entries[branch] = entries[kept], (columns - (columns > gone).long())[kept]
-        self._enrolled = None
+        self._enrolled, self._tables = None, {}
 
     def identify(
         self,
@@ -140,7 +141,7 @@ class Gallery:
                 )
             return stated
         rate = DEFAULT_FALSE_ACCEPT if false_accept is None else false_accept
-        known = self._among_enrolled(), self._calibrated
+        known, size = (self._among_enrolled(), self._calibrated), (len(self._columns), self.entries)
         # A probe may have only one modality, so the score must be enough for each.
         branches = [name for name in self.recogniser.scheme.branches if name in self._entries]
         return max(
@@ -148,7 +149,7 @@ class Gallery:
                 self.recogniser,
                 name,
                 (one[name] for one in known if name in one),
-                self.entries,
+                size,
                 rate,
             )
             for name in branches or self.recogniser.scheme.branches
@@ -236,13 +237,10 @@ class Gallery:
         for name, (probe, _) in probes.items():
             best = probe.new_full((len(probe), len(self._columns)), torch.nan)
             if name in self._entries:
-                entries, columns = self._entries[name]
-                if entries.shape[1] != probe.shape[1]:
-                    raise DepthgenError("The gallery's embeddings are not this network's length.")
-                scores = probe @ entries.T
-                best.scatter_reduce_(
-                    1, columns.expand_as(scores), scores, "amax", include_self=False
-                )
+                if name not in self._tables:
+                    share = centring(self.recogniser, name, len(self._columns))
+                    self._tables[name] = Table.of(*self._entries[name], share)
+                self._tables[name].fill(probe, best)
             found[name] = best.masked_fill_(~probe.any(1, keepdim=True), torch.nan)
         return found
 
@@ -336,26 +334,3 @@ def _checked(name: str) -> str:
             f"A name is text of 1 to {MAX_NAME_LENGTH} characters, not {name!r:.60}."
         )
     return plain
-
-
-def as_one_attempt(features: Features) -> Features:
-    """One row for each branch. A clearer face has longer features, and counts for more."""
-    merged = {}
-    for name, rows in features.items():
-        weights = rows.norm(dim=1, keepdim=True).nan_to_num().square()
-        merged[name] = (rows.nan_to_num() * weights).sum(0, keepdim=True) / weights.sum()
-    return merged
-
-
-def fuse(cosines: Mapping[str, Tensor], probes: Described | None = None) -> Tensor:
-    """The branches' cosines, weighted as the probes' descriptions say, or else equally.
-
-    Dividing by the weights that took part keeps the ranking, and lets one threshold serve all.
-    """
-    if len(cosines) == 1 and all(one.weight.all() for one in (probes or {}).values()):
-        return next(iter(cosines.values()))
-    each = torch.stack(list(cosines.values()))
-    shares = each.isfinite().float()
-    if probes:
-        shares *= torch.stack([probes[name].weight for name in cosines])[..., None]
-    return (each.nan_to_num() * shares).sum(0) / shares.sum(0)

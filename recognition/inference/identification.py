@@ -18,7 +18,7 @@ from recognition.collection import PROBE
 from recognition.config import DataConfig
 from recognition.fusion.schemes import DEPTH
 from recognition.inference.enrolment import Paths, as_paths, capture_config, open_gallery
-from recognition.inference.gallery import as_one_attempt
+from recognition.inference.scores import as_one_attempt
 from recognition.models.recogniser import stack
 from recognition.results import (
     DEFAULT_TOP,

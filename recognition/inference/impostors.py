@@ -14,15 +14,16 @@ from torch import Tensor
 import depthgen
 from depthgen import DepthgenError, Frames, Recipe
 from recognition.fusion.schemes import RGB
+from recognition.inference.scores import centring
 from recognition.models.recogniser import Recogniser
 from recognition.results import Impostors
 
 # The cosine that two real people have for sharing a camera and a population, where two rendered
-# ones have none; and how much that may differ between sites, as a standard deviation.
-_SHARED, _SHARED_DOUBT = 0.35, 0.06
+# ones have none.
+_SHARED = 0.3
 # How many measured people these beliefs are worth.
 _MEAN_WORTH, _SPREAD_WORTH = 4, 12
-_SAFETY = 2  # the rate that is aimed at is this many times lower than the one that is promised
+_MARGIN = 1.06  # on every spread, since the far tail is seldom measured
 _RENDERED_PEOPLE = 300
 _MAX_ROWS, _ROWS_AT_ONCE, _IN_THE_TAIL = 1500, 100, 25
 MIN_FALSE_ACCEPT, MAX_FALSE_ACCEPT = 1e-6, 0.5
@@ -73,9 +74,13 @@ def among_rendered(recogniser: Recogniser) -> dict[str, Impostors]:
 
 
 def threshold(
-    recogniser: Recogniser, branch: str, measured: Iterable[Impostors], entries: int, rate: float
+    recogniser: Recogniser,
+    branch: str,
+    measured: Iterable[Impostors],
+    size: tuple[int, int],
+    rate: float,
 ) -> float:
-    """The score that a stranger reaches against any of this many entries, at most at this rate."""
+    """The score that a stranger reaches at this rate, among this many people and entries."""
     if not MIN_FALSE_ACCEPT <= rate <= MAX_FALSE_ACCEPT:
         raise DepthgenError(
             f"The false accept rate is a share from {MIN_FALSE_ACCEPT:g} to {MAX_FALSE_ACCEPT:g},"
@@ -88,13 +93,31 @@ def threshold(
     knows_photographs = branch == RGB and backbone is not None and backbone.is_external
     shared = 0 if knows_photographs else _SHARED
     means = [(_MEAN_WORTH, math.atanh(shared + (1 - shared) * math.tanh(rendered.mean)))]
-    variances = [(_SPREAD_WORTH, rendered.spread**2)]
+    variances = [(_SPREAD_WORTH, (rendered.spread / (1 + shared)) ** 2)]
     for one in measured:
         means.append((one.people - 1, one.mean))
         variances.append((one.people - 2, one.spread**2))
-    doubt = _SHARED_DOUBT**2 * _MEAN_WORTH / sum(worth for worth, _ in means)
-    sigmas = -NormalDist().inv_cdf(rate / _SAFETY / max(entries, 1))
-    return math.tanh(_pooled(means) + sigmas * math.sqrt(_pooled(variances) + doubt))
+    people, entries = size
+    mean, spread = _pooled(means), math.sqrt(_pooled(variances))
+    share = centring(recogniser, branch, people)
+    if share:
+        mean, spread = _after_centring(mean, spread, share, people)
+    sigmas = -NormalDist().inv_cdf(rate / max(entries, 1))
+    return math.tanh(mean + sigmas * spread * _MARGIN)
+
+
+def _after_centring(mean: float, spread: float, share: float, people: int) -> tuple[float, float]:
+    """An embedding is what all have in common, and a part of its own that is at random to others'.
+
+    The gallery's mean holds the first, and a little of each enrolled person's own part.
+    """
+    shared = max(math.tanh(mean), 0)
+    common, own = (1 - share) ** 2 * shared, 1 - shared
+    of_a_stranger, of_an_entry = 1 + share**2 / people, 1 - (2 * share - share**2) / people
+    lengths = math.sqrt((common + own * of_a_stranger) * (common + own * of_an_entry))
+    cosine = (common + own * (share**2 - share) / people) / lengths
+    deviation = spread * (1 - shared**2) * math.sqrt(of_an_entry) / lengths
+    return math.atanh(cosine), deviation / (1 - cosine**2)
 
 
 def _pooled(values: list[tuple[int, float]]) -> float:

@@ -1,6 +1,6 @@
 """The networks that turn one image into an embedding."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -181,6 +181,24 @@ class Compact(nn.Sequential):
         )
 
 
+class Ensemble(nn.Module):
+    """Embeddings side by side, so that a cosine is the weighted mean of the members' own."""
+
+    def __init__(self, members: Sequence[tuple[Backbone, float]]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(build(one) for one, _ in members)
+        self._shares = [share for _, share in members]
+
+    def forward(self, x: Tensor) -> Tensor:
+        pairs = [(one(x), share) for one, share in zip(self.members, self._shares, strict=True)]
+        # The length tells how clear the face is.
+        length = sum(rows.norm(dim=1, keepdim=True) * share for rows, share in pairs)
+        return (
+            torch.cat([functional.normalize(rows) * share**0.5 for rows, share in pairs], 1)
+            * length
+        )
+
+
 _KINDS: dict[str, Callable[[int, int, float], nn.Module]] = {
     "compact": Compact,
     "led3d": Led3D,
@@ -190,6 +208,8 @@ _KINDS: dict[str, Callable[[int, int, float], nn.Module]] = {
 
 
 def build(backbone: Backbone) -> nn.Module:
+    if backbone.members:
+        return Ensemble(backbone.members)
     return _KINDS[backbone.kind](backbone.channels, backbone.size, backbone.width)
 
 

@@ -150,7 +150,10 @@ class Recogniser(nn.Module):
         }
         if self.scheme.features and is_paired:
             # A shorter embedding is repeated, so that each number of the other has a partner.
-            pair = (found[n].repeat(1, EMBEDDING // found[n].shape[1]) for n in (RGB, DEPTH))
+            pair = (
+                found[n].repeat(1, -(-EMBEDDING // found[n].shape[1]))[:, :EMBEDDING]
+                for n in (RGB, DEPTH)
+            )
             found[JOINT] = self.joint(self.scheme.features(*pair))
         return found
 

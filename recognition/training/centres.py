@@ -37,7 +37,9 @@ def with_portraits(data: Collection) -> list[Rendered]:
     ]
 
 
-def from_portraits(data: Collection, inputs: Inputs, dimensions: int) -> Tensor:
+def from_portraits(
+    data: Collection, inputs: Inputs, dimensions: int, whitening: float | None
+) -> Tensor:
     """(people, dimensions): principal components of each person's clean, frontal image."""
     depth = inputs.depth and inputs.depth.model_copy(update={"size": _PORTRAIT_SIZE})
     small, ids = Inputs(depth=depth, rgb=inputs.rgb and _PORTRAIT_SIZE), len(data.classes)
@@ -70,10 +72,9 @@ def from_portraits(data: Collection, inputs: Inputs, dimensions: int) -> Tensor:
     table = torch.cat([pixels for _, pixels in first])[:_FITTED_ON]
     mean, count = table.mean(0), min(_COMPONENTS[inputs.is_aligned], len(table) - 1)
     _, sizes, axes = torch.svd_lowrank(table - mean, min(count + 10, len(table)), 4)
+    whitening = _WHITENING[inputs.is_aligned] if whitening is None else whitening
     spread = torch.linalg.qr(torch.randn(dimensions, count)).Q.T
-    projection = (
-        axes[:, :count] * sizes[:count].clamp_min(1e-6) ** -_WHITENING[inputs.is_aligned] @ spread
-    )
+    projection = axes[:, :count] * sizes[:count].clamp_min(1e-6) ** -whitening @ spread
     centres = torch.zeros(ids, dimensions)
     for people, pixels in chain(first, rest):
         centres[people] = (pixels - mean) @ projection

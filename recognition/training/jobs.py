@@ -47,6 +47,7 @@ def pretrain(
     keys = [
         *OPTIMISATION,
         "centres_from_portraits",
+        "whitening",
         "input",
         "backbone",
         *(["scaling"] if is_depth else []),

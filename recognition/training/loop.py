@@ -100,7 +100,7 @@ def train(
                 trainer.place_centres(centres.from_network(network, data))
             elif config.centres_from_portraits and centres.with_portraits(data):
                 found = centres.from_portraits(
-                    data, inputs, network.dimensions(inputs.modalities[0])
+                    data, inputs, network.dimensions(inputs.modalities[0]), config.whitening
                 )
                 trainer.place_centres(dict.fromkeys(network.scheme.branches, found))
                 del found

@@ -5,11 +5,12 @@ from typing import Any
 from pydantic import Field
 
 import depthgen
-from depthgen import Recipe, Settings, Template
+from depthgen import DepthgenError, Recipe, Settings, Template
 from depthgen.types import Location
 from recognition import checkpoint
-from recognition.checkpoint import NETWORK, RunInfo
-from recognition.config import Config
+from recognition.checkpoint import NETWORK, Checkpoint, Metadata, RunInfo
+from recognition.config import Architecture, Backbone, Config
+from recognition.fusion.schemes import DEPTH
 from recognition.inference.impostors import among_rendered
 from recognition.training.finder import train_finder
 from recognition.training.jobs import pretrain
@@ -22,11 +23,18 @@ class Faces(Settings):
     recipe: Recipe
 
 
-class Plan(Settings):
-    finder_scenes: int = Field(ge=64, le=10_000_000, description="Rendered for the finder")
-    finder_samples: int = Field(ge=1, description="Windows that its judge learns from")
-    faces: tuple[Faces, ...] = Field(min_length=1, description="The finder has these models too")
+class Member(Settings):
+    """Networks that learn from different faces err on different frames, and do better together."""
+
+    share: float = Field(gt=0, le=1, description="Of the score")
+    faces: tuple[Faces, ...] = Field(min_length=1)
     training: dict[str, Any] = Field(description="The keys of `Config`")
+
+
+class Plan(Settings):
+    finder_scenes: int = Field(ge=64, le=10_000_000, description="Rendered from all the models")
+    finder_samples: int = Field(ge=1, description="Windows that its judge learns from")
+    networks: tuple[Member, ...] = Field(min_length=1, max_length=4)
 
 
 def rebuild(
@@ -41,29 +49,45 @@ def rebuild(
         Plan.checked(**depthgen.read_toml(plan, Plan.model_fields)),
         depthgen.local_path(out),
     )
-    config = Config.gather(None, wanted.training)
-    if checkpoint.find(folder, with_tensors=False) and not (folder / "training").is_dir():
-        raise depthgen.DepthgenError(f"{folder} holds another run. Choose another --out.")
-    models = {one.model: depthgen.load_model(one.model) for one in wanted.faces}
+    configs = [Config.gather(None, one.training) for one in wanted.networks]
+    if checkpoint.find(folder, with_tensors=False) and not (folder / "networks").is_dir():
+        raise DepthgenError(f"{folder} holds another run. Choose another --out.")
+    names = dict.fromkeys(faces.model for one in wanted.networks for faces in one.faces)
+    models = {name: depthgen.load_model(name) for name in names}
     if (folder / "finder" / Template.FILE).exists():
         announce("%s is already trained.", folder / "finder")
     else:
         sizes = wanted.finder_scenes, wanted.finder_samples
-        train_finder(list(models.values()), folder / "finder", *sizes, config.seed)
-    datasets = [depthgen.open_dataset(one.recipe, models[one.model]) for one in wanted.faces]
-    template = Template.load(folder / "finder")
-    run = pretrain(
-        datasets,
-        folder / "training",
-        config=config,
-        template=template,
-        workers=workers,
-        progress=progress,
-    )
-    saved = checkpoint.read(run)
-    halved = {name: x.half() if x.ndim > 1 else x for name, x in saved.tensors.items()}
-    saved.metadata.impostors = among_rendered(saved._replace(tensors=halved).recogniser())
-    checkpoint.save(
-        folder, saved.metadata, {n: x for n, x in halved.items() if n.startswith(NETWORK)}
-    )
+        train_finder(list(models.values()), folder / "finder", *sizes, seed=0)
+    template, members = Template.load(folder / "finder"), []
+    for number, (member, config) in enumerate(zip(wanted.networks, configs, strict=True), 1):
+        data = [depthgen.open_dataset(one.recipe, models[one.model]) for one in member.faces]
+        place = folder / "networks" / str(number)
+        pretrain(data, place, config=config, template=template, workers=workers, progress=progress)
+        members.append((checkpoint.read(place), member.share))
+    checkpoint.save(folder, *_together(members))
     return checkpoint.info(folder)
+
+
+def _together(members: list[tuple[Checkpoint, float]]) -> Checkpoint:
+    first = members[0][0].metadata
+    preparation = first.architecture.inputs.depth
+    if not preparation or any(
+        one.metadata.architecture.inputs != first.architecture.inputs for one, _ in members
+    ):
+        raise DepthgenError("A plan's networks must all take depth, prepared in one way.")
+    backbones = [(one.metadata.architecture.backbones[DEPTH], share) for one, share in members]
+    ensemble = Backbone.checked(kind="ensemble", size=preparation.size, members=backbones)
+    own = f"{NETWORK}backbones.{DEPTH}."
+    tensors = {
+        f"{own}members.{number}.{name}": x.half() if x.ndim > 1 else x
+        for number, (one, _) in enumerate(members)
+        for name, x in one.part(own).items()
+    }
+    metadata = Metadata(
+        architecture=Architecture.single(ensemble, preparation),
+        trained_on=[data for one, _ in members for data in one.metadata.trained_on],
+        config=Config(),
+    )
+    metadata.impostors = among_rendered(Checkpoint(metadata, tensors).recogniser())
+    return Checkpoint(metadata, tensors)

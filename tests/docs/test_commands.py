@@ -24,6 +24,7 @@ from recognition.captures import detector
 from recognition.cli.main import main as recognition
 from tests.support.cluster import loopback_cluster
 from tests.support.commands import SCRIPTS_FIRST, run
+from tests.support.files import write
 from tests.support.models import write_yunet
 from tests.support.pages import PAGES, ROOT
 from tests.support.server import free_port, loopback_hub
@@ -36,6 +37,8 @@ SHORTER = {
     "benchmarks.headline": ("--images=1", "--peers=pyrender", "--peer-seconds=0.1", "--views=2"),
     "benchmarks.features": ("--only=outputs", "--share=0.01"),
     "benchmarks.rooms": ("--ids=1", "--peers=moderngl", "--peer-seconds=0.1"),
+    "benchmarks.accuracy": ("--share=0.0001", "--model=builtin", "--only=kinect-v2"),
+    "benchmarks.gpu": ("--images=1", "--peers=", "--seconds=0.01"),
     "benchmarks.soak": ("--frames=100",),
     "examples/": ("--people=6", "--steps=3"),
     "tests.fuzz": ("--count=1", "recipe"),
@@ -47,6 +50,10 @@ def commands(page):
     for block, inline in re.findall(f"```sh\n(.*?)```|{INLINE}", page.read_text("utf-8"), re.S):
         found += block.splitlines() or [inline]
     return [command for command in found if not command.startswith("python3 -m venv")]
+
+
+def _fewer(count):
+    return f"{count[1]} = { {'ids': 2, '_scenes': 200, '_samples': 1024}[count[1]] }"
 
 
 def smaller(fields):
@@ -91,7 +98,12 @@ class Shell:
             Path(name).symlink_to(ROOT / name)
 
     def run(self, command):
-        words = shlex.split(command.replace("ICT_FOLDER", "builtin"))
+        words = shlex.split(command.removeprefix(".venv/bin/").replace("ICT_FOLDER", "builtin"))
+        if (
+            "rebuild" in words
+        ):  # smaller counts, and the built-in head for the model that is fetched
+            plan = re.sub(r"(ids|_scenes|_samples) = \d+", _fewer, Path(words[2]).read_text())
+            words[2] = str(write(Path("plan.toml"), plan.replace('"ict"', '"builtin"')))
         words += [
             w for pattern, more in SHORTER.items() if re.search(pattern, command) for w in more
         ]
@@ -106,7 +118,7 @@ class Shell:
         if "s3://" in command:
             s3 = self._request.getfixturevalue("s3")
             self._stack.callback(lambda: [s3.rm(name) for name in s3.find("bucket/faces")])
-        if "--egl" in command or "soak" in command:
+        if "benchmarks.gpu" in command or "soak" in command:
             self._request.getfixturevalue("egl_device")
         environment = self._servers(command)
         if words[0] in ("depthgen", "recognition") and not environment:
@@ -145,7 +157,8 @@ def test_the_commands_run(page, given, request, tmp_path, monkeypatch):
     with ExitStack() as stack:
         shell = Shell(stack, given, request)
         for command in commands(page):
-            shell.run(command)
+            for part in command.split(" && "):
+                shell.run(part)
 
 
 def test_few_commands_escape_the_search():

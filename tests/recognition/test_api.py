@@ -1,8 +1,10 @@
 """The Python API, through its public names alone."""
 
+import json
 import tomllib
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -11,6 +13,7 @@ import depthgen
 import recognition
 from depthgen import DepthgenError, Preparation
 from tests.support.commands import contents
+from tests.support.pages import ROOT
 
 TINY = """
 preset = "quick"
@@ -34,7 +37,7 @@ def test_a_run_keeps_a_config_that_repeats_it_and_validating_changes_nothing(
     kept = tomllib.loads((first.out / "config.toml").read_text())
     assert (kept["sensor"], kept["learning_rate"], kept["epochs"], first.steps) == (
         "mix",
-        0.005,
+        0.008,
         2,
         18,
     )
@@ -143,12 +146,19 @@ def test_embeddings_are_the_same_from_a_file_an_array_and_the_export(
     run("embed", backbones[0], index, "--out", tmp_path / "e.npz")
     saved, one = np.load(tmp_path / "e.npz"), people[1][0, 0]
     frames = depthgen.Frames.from_depth(np.rint(one.depth_mm), 380, one.nose[:2])
-    assert (saved["names"][5], saved["embeddings"].shape) == ("NA", (20, 512))
+    assert (saved["names"][5], saved["embeddings"].shape) == ("NA", (20, 128))
     assert np.allclose(np.linalg.norm(saved["embeddings"], axis=1), 1)
-    for network in backbones[0], *recognition.export(backbones[0], tmp_path / "a.onnx"):
+    for network in backbones[0], recognition.export(backbones[0], tmp_path / "a.onnx")[0]:
         assert np.allclose(
             recognition.load_recogniser(network).embed(frames), saved["embeddings"][5], atol=1e-4
         )
+    # With no torch: depthgen finds and aligns, by what was exported, and ONNX Runtime embeds.
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    design = json.loads(session.get_modelmeta().custom_metadata_map["design"])
+    prepared = depthgen.prepare(frames, Preparation(**design["inputs"]["depth"]))
+    assert np.allclose(session.run(None, {"depth": prepared})[0], saved["embeddings"][5], atol=1e-4)
+    (face,) = depthgen.Finder.load(tmp_path / "a.finder").find(one.depth_mm, one.intrinsics)
+    assert np.allclose(face.nose, one.nose, atol=5)
 
 
 def test_a_gallery_adds_removes_and_identifies(backbones, paired):
@@ -161,6 +171,47 @@ def test_a_gallery_adds_removes_and_identifies(backbones, paired):
     gallery.add("Bo", frames[3:5])
     gallery.remove("Ann")
     (found,) = gallery.identify(frames[5], top=9, threshold=1)
+    # With two people, a third of their mean is taken off.
+    unit = unit - (unit[[1, 3, 4]].mean(0) + unit[2]) / 2 / 3
+    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
     scores = {"Bo": (unit[[1, 3, 4]] @ unit[5]).max(), "Cy": unit[2] @ unit[5]}
     assert {one.identity: one.score for one in found.matches} == pytest.approx(scores, abs=1e-3)
-    assert [one.identity for one in (found, *gallery.identify(frames[2:4]))] == [None, "Cy", "Bo"]
+    assert [one.identity for one in (found, *gallery.identify(frames[2:4], threshold=0.99))] == [
+        None,
+        "Cy",
+        "Bo",
+    ]
+
+
+def test_a_run_that_began_on_the_crop_resumes_on_it_and_led3d_can_take_aligned_faces(
+    paired, tmp_path
+):
+    short = {"samples": 64, "batch_size": 32}
+    crop = recognition.pretrain(paired[0], tmp_path / "a", "quick", scaling="metric", **short)
+    assert (crop.architecture.backbones["depth"].kind, crop.config.learning_rate) == (
+        "led3d",
+        0.005,
+    )
+    assert recognition.pretrain(paired[0], tmp_path / "a", "quick", **short) == crop
+    led3d = recognition.Backbone(kind="led3d", size=32, width=0.1)
+    run = recognition.pretrain(
+        paired[0], tmp_path / "b", "paper", scaling="aligned", backbone=led3d, **short
+    )
+    assert run.architecture.inputs.depth.template == depthgen.Template.load()
+
+
+def test_the_weights_that_ship_are_small_synthetic_and_as_their_plan_says():
+    files = [
+        *depthgen.Finder.files(),
+        ROOT / "recognition/models/pretrained/checkpoint.safetensors",
+    ]
+    assert sum(path.stat().st_size for path in files) < 8_000_000
+    plan = tomllib.loads((ROOT / "manifests/pretrained.toml").read_text())
+    recipes = [faces["recipe"] for network in plan["networks"] for faces in network["faces"]]
+    learned = [
+        (one.population.partition(":")[2], one.ids)
+        for one in recognition.info("pretrained").trained_on
+    ]
+    assert learned == [(str(recipe["seed"]), recipe["ids"]) for recipe in recipes]
+    unseen = depthgen.Recipe(first_id=10**6, ids=30, expr=2, views=5)
+    assert recognition.evaluate("pretrained", unseen).rank1 > 0.9

@@ -167,6 +167,27 @@ def test_the_detector_returns_yunets_landmarks_in_the_pictures_own_pixels(tmp_pa
     assert np.allclose(detector.landmarks(picture).ravel(), np.arange(10) / 4 * 64, atol=0.1)
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_a_photograph_on_its_side_gets_the_landmarks_of_its_face(turns, monkeypatch):
+    class Upright:
+        """Finds the five marked pixels, but only if the first lies in the top left quarter."""
+
+        def setInputSize(self, size):  # noqa: N802
+            pass
+
+        def detect(self, picture):
+            marks = np.array([np.argwhere(picture[..., 0] == n)[0, ::-1] for n in range(1, 6)])
+            is_upright = (marks[0] < np.divide(picture.shape[1::-1], 2)).all()
+            return 1, np.r_[0, 0, 9, 9, marks.ravel(), 0.95][None] if is_upright else None
+
+    picture = np.zeros((200, 320, 3), np.uint8)
+    picture[[60, 60, 90, 130, 130], [100, 180, 140, 110, 170]] = np.arange(1, 6)[:, None]
+    turned = np.ascontiguousarray(np.rot90(picture, turns))
+    monkeypatch.setattr(Detector, "_network", lambda _: Upright())
+    u, v = Detector().landmarks(turned).astype(int).T
+    assert turned[v, u, 0].tolist() == [1, 2, 3, 4, 5]
+
+
 def test_a_stray_quote_in_a_note_is_refused_and_a_note_of_two_lines_is_not(index):
     clean, (head, *rows) = load(index), index.read_text("utf-8").splitlines()
 

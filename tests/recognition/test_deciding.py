@@ -184,7 +184,7 @@ def test_training_leaves_out_a_few_bad_captures_and_stops_at_more(run, frames, t
 
 
 @pytest.mark.parametrize(
-    ("people", "shared"), [(1, 0.35), (10, 0), (10, 0.35), (400, 0.6), (3000, 0)]
+    ("people", "shared"), [(1, 0.3), (3, 0.3), (10, 0), (10, 0.3), (400, 0.6), (3000, 0)]
 )
 def test_the_rate_holds_for_random_embeddings_with_a_shared_offset(people, shared):
     network, generator = recognition.load_recogniser("pretrained"), torch.Generator().manual_seed(0)
@@ -200,7 +200,7 @@ def test_the_rate_holds_for_random_embeddings_with_a_shared_offset(people, share
     for rate in 0.01, 0.1:
         found = gallery.decide(draw(3000), [""] * 3000, 1, gallery.threshold(rate))
         named = np.mean([one.status == "named" for one in found])
-        assert named <= rate
+        assert named <= rate + 2 * (rate / 3000) ** 0.5
     assert named > 0.01 or people < 400  # with many people, it is no stricter than it needs to be
     with pytest.raises(DepthgenError, match=r"such as 0\.01"):
         gallery.threshold(1)

@@ -82,7 +82,8 @@ def test_the_score_is_the_confidence_weighted_sum_and_survives_a_missing_modalit
         name: one._replace(weight=torch.tensor([w, w]))
         for (name, one), w in zip(probes.items(), (0.9, 0.3), strict=True)
     }
-    (gallery := Gallery(None))._enrol(["Ann", "Bo", "Bo"], entries)
+    crop = Architecture.single(Backbone(kind="led3d", size=16, width=0.1), Preparation(size=16))
+    (gallery := Gallery(Recogniser(crop))).enrol(["Ann", "Bo", "Bo"], entries)
     scores = fuse(gallery.cosines(probes), probes)
     assert np.allclose(
         scores, [[(0.9 * 0.6 + 0.3 * 0.8) / 1.2, (0.9 * 1 + 0.3 * 0.6) / 1.2], [0.8, 0.6]]

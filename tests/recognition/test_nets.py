@@ -5,7 +5,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from recognition.models.backbones import Led3D, MobileFaceNet, ResNet80
+from recognition import Backbone
+from recognition.models.backbones import Ensemble, Led3D, MobileFaceNet, ResNet80
 from recognition.models.loss import ArcFace, with_margin
 
 
@@ -32,6 +33,19 @@ def test_led3d_equals_a_plain_port():
     y = functional.conv2d(y, network.gather.weight.transpose(0, 1), network.gather.bias, groups=960)
     assert torch.allclose(network.trunk(x), y.flatten(1), atol=1e-5)
     assert network(x).shape == (2, 512)
+
+
+def test_an_ensembles_cosine_is_the_weighted_mean_of_its_members():
+    torch.manual_seed(0)
+    shares = [
+        (Backbone(kind="compact", size=18, width=width), share)
+        for width, share in [(0.5, 0.7), (0.3, 0.3)]
+    ]
+    network, x = Ensemble(shares), torch.randn(2, 4, 18, 18)
+    whole, first, second = (
+        torch.cosine_similarity(*one.eval()(x), 0).item() for one in (network, *network.members)
+    )
+    assert whole == pytest.approx(0.7 * first + 0.3 * second, abs=1e-5)
 
 
 def test_the_other_backbones_have_their_published_size():
