@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from depthgen.errors import DepthgenError
 from depthgen.sensing.finding import Face, Finder
+from depthgen.sensing.frames import Depth
 from depthgen.sensing.windows import checked_frame
 from depthgen.types import Float32Array
 
@@ -25,6 +26,9 @@ _FOCAL = "the camera (--sensor or --focal-px, or focal_px)"
 def find_faces(depth_mm: ArrayLike, intrinsics: ArrayLike) -> list[Face]:
     """The faces in an (H, W) frame, the surest first. The intrinsics are fx, fy, cx and cy."""
     mm, lens = checked_frame(depth_mm, intrinsics)
+    Depth(mm[None], lens[None], np.ones((1, 3), np.float32))  # which checks their ranges
+    if not np.isfinite(mm).all():
+        mm = np.where(np.isfinite(mm), mm, np.float32(0))
     faces = Finder.load().find(mm, lens)
     human = [face for face in faces if abs(math.log(face.size)) < _HUMAN_SIZE]
     if not human or human[0].score < _SURE or abs(math.log(human[0].size)) > _USUAL_SIZE:

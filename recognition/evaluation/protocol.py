@@ -14,6 +14,7 @@ import depthgen
 from depthgen import DepthgenError, NoFaceError, Output, Preparation
 from depthgen.types import Int64Array, Location, Progress, no_progress
 from recognition import distributed
+from recognition.captures import table
 from recognition.captures.layouts import Data, Folds, open_data
 from recognition.checkpoint import Network, open_network
 from recognition.collection import Collection
@@ -145,13 +146,14 @@ class _Test:
                 )
             gallery = self.gallery = _enrolled(network, fold)
             columns = {name: column for column, name in enumerate(gallery.names)}
+            spelt = list(map(table.name, labels.names))  # as a gallery keeps them
             self.people = max(self.people, len(columns))
             progress(done, total)
             parts = fold.read(probes, network.architecture.inputs)
             degraded = ((rows, degradation.apply(frames)) for rows, frames in parts)
             extracted = network.extract(degraded, fast=True, compare=True)
             for rows, features in chain(extracted, self._faceless(fold, probes)):
-                truth = torch.tensor([columns[labels.names[one]] for one in labels.person[rows]])
+                truth = torch.tensor([columns[spelt[one]] for one in labels.person[rows]])
                 for method, scores in self._scores(gallery, features).items():
                     truth = truth.to(scores.device)
                     self.tallies[method].add(scores, truth, total / len(folds) / len(probes))

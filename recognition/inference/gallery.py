@@ -34,19 +34,22 @@ from recognition.results import (
 )
 
 _SCORES_AT_ONCE = 10_000_000
+_MAX_CHANGES = 0.02  # the share of a gallery that may change before its people are measured again
 
 
 class Gallery:
     """People's embeddings. A person's score is that of their best entry."""
 
     def __init__(self, recogniser: Network = PRETRAINED) -> None:
-        is_ready = isinstance(recogniser, Recogniser)
-        self.recogniser: Recogniser = recogniser if is_ready else load_recogniser(recogniser)  # type: ignore[assignment]
+        if not isinstance(recogniser, Recogniser):
+            recogniser = load_recogniser(recogniser)
+        self.recogniser = recogniser
         self.cameras: set[Known] = set()  # that the commands read its frames with
         self._columns: dict[str, int] = {}
         self._entries: Entries = {}
-        self._enrolled: dict[str, Impostors] | None = None  # measured when it is needed
-        self._tables: dict[str, Table] = {}  # likewise
+        self._tables: dict[str, Table] = {}  # made when they are needed
+        self._enrolled: dict[str, Impostors] = {}  # how they score against each other
+        self._changes = 0  # entries that have come or gone since that was measured
         self._calibrated: dict[str, Impostors] = {}
         self._revision: str | None = None  # of the file that it last agreed with
 
@@ -89,17 +92,17 @@ class Gallery:
                 torch.cat([old_rows, rows[is_new]]),
                 torch.cat([old_people, people[is_new]]),
             )
-        self._enrolled, self._tables = None, {}
+        self._tables, self._changes = {}, self._changes + len(names)
 
     def remove(self, name: str) -> None:
         if (name := table.name(name)) not in self._columns:
             raise DepthgenError(f"{name!r} is not in the gallery.")
-        gone = self._columns.pop(name)
+        gone, before = self._columns.pop(name), self.entries
         self._columns = {other: column for column, other in enumerate(self._columns)}
         for branch, (entries, columns) in self._entries.items():
             kept = columns != gone
             self._entries[branch] = entries[kept], (columns - (columns > gone).long())[kept]
-        self._enrolled, self._tables = None, {}
+        self._tables, self._changes = {}, self._changes + before - self.entries + 1
 
     def identify(
         self,
@@ -114,15 +117,12 @@ class Gallery:
 
         A stranger gets a name at most at the rate `false_accept`, unless a `threshold` is given.
         """
+        if not isinstance(frames, Frames):
+            raise DepthgenError("This takes Frames. See depthgen.Frames.from_depth.")
         least = self.threshold(false_accept, threshold)
         sources = ["clip"] if clip else [f"frame {n}" for n in range(len(frames))]
         results = [Identification(source, NO_FACE) for source in sources]
-        has_depth = isinstance(frames, Frames) and frames.depth is not None
-        rows = (
-            np.flatnonzero(frames.depth.has_face)
-            if frames.depth and has_depth
-            else np.arange(len(frames))
-        )
+        rows = np.flatnonzero(frames.depth.has_face) if frames.depth else np.arange(len(frames))
         if len(rows):
             features = stack(self.recogniser.extract(in_parts(frames[rows])))
             described = self.recogniser.weigh(as_one_attempt(features) if clip else features)
@@ -181,13 +181,14 @@ class Gallery:
     def lookalikes(self, names: Sequence[str], described: Described) -> list[Lookalike]:
         """Those of these enrolled faces that match a person who was enrolled before them."""
         least, everyone, found = self.threshold(), self.names, dict[str, Lookalike]()
-        for rows, scores in self._scores(described):
-            own = torch.tensor([self._columns[table.name(name)] for name in names[rows]])
-            is_later = torch.arange(len(everyone)) >= own[:, None]
-            best, others = scores.masked_fill_(is_later.to(scores.device), -2).max(1)
-            for row in (best >= least).nonzero()[:, 0].tolist():
-                name, score = everyone[own[row]], round(float(best[row]), 4)
-                found.setdefault(name, Lookalike(name, everyone[others[row]], score))
+        people = torch.tensor([self._columns[table.name(name)] for name in names])
+        step = _SCORES_AT_ONCE // max(self.entries, 1)
+        for branch in set(self.recogniser.scheme.branches) & set(described):
+            rows = described[branch].embedding
+            for some, own in zip(rows.split(step), people.to(rows.device).split(step), strict=True):
+                for person, other, score in self._table(branch).earlier_matches(some, own, least):
+                    name = everyone[person]
+                    found.setdefault(name, Lookalike(name, everyone[other], round(score, 4)))
         return list(found.values())
 
     def decide(
@@ -237,10 +238,7 @@ class Gallery:
         for name, (probe, _) in probes.items():
             best = probe.new_full((len(probe), len(self._columns)), torch.nan)
             if name in self._entries:
-                if name not in self._tables:
-                    share = centring(self.recogniser, name, len(self._columns))
-                    self._tables[name] = Table.of(*self._entries[name], share)
-                self._tables[name].fill(probe, best)
+                self._table(name).fill(probe, best)
             found[name] = best.masked_fill_(~probe.any(1, keepdim=True), torch.nan)
         return found
 
@@ -258,6 +256,7 @@ class Gallery:
         gallery._columns = {name: column for column, name in enumerate(names)}
         gallery._entries = {name: (a.to(on), b.to(on)) for name, (a, b) in entries.items()}
         gallery._enrolled, gallery._calibrated = header.enrolled, header.calibrated
+        gallery._changes = header.changes
         gallery.cameras, gallery._revision = set(header.cameras), header.revision
         if set(header.rendered) >= set(gallery.recogniser.scheme.branches):
             gallery.recogniser.impostors = gallery.recogniser.impostors or header.rendered
@@ -297,10 +296,17 @@ class Gallery:
             cameras=frozenset(self.cameras if self._columns else ()),
             rendered=impostors.among_rendered(self.recogniser),
             enrolled=self._among_enrolled(),
+            changes=self._changes,
             calibrated=self._calibrated,
         )
         gallery_file.write(place, Stored(header, self.names, self._entries))
         self._revision = header.revision
+
+    def _table(self, branch: str) -> Table:
+        if branch not in self._tables:
+            share = centring(self.recogniser, branch, len(self._columns))
+            self._tables[branch] = Table.of(*self._entries[branch], share)
+        return self._tables[branch]
 
     def _network(self) -> str:
         depth = self.recogniser.architecture.inputs.depth
@@ -312,9 +318,9 @@ class Gallery:
         return hashlib.sha256(f"{self.recogniser.weights_sha256()} {inputs}".encode()).hexdigest()
 
     def _among_enrolled(self) -> dict[str, Impostors]:
-        if self._enrolled is None:
+        if self._changes > _MAX_CHANGES * self.entries:
             found = {name: impostors.measure(*one, *one) for name, one in self._entries.items()}
-            self._enrolled = {name: one for name, one in found.items() if one}
+            self._enrolled, self._changes = {name: one for name, one in found.items() if one}, 0
         return self._enrolled
 
     def _scores(self, probes: Described) -> Iterator[tuple[slice, Tensor]]:

@@ -41,6 +41,9 @@ class Header(BaseModel):
     rendered: dict[str, Impostors]
     enrolled: dict[str, Impostors]
     calibrated: dict[str, Impostors]
+    changes: int = Field(
+        ge=0, description="Entries that came or went since `enrolled` was measured"
+    )
 
 
 class Stored(NamedTuple):

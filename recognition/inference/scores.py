@@ -46,6 +46,23 @@ class Table(NamedTuple):
         scores = functional.normalize(probes - self.centre) @ self.rows.T
         best.scatter_reduce_(1, self.columns.expand_as(scores), scores, "amax", include_self=False)
 
+    def earlier_matches(
+        self, probes: Tensor, people: Tensor, least: float
+    ) -> list[tuple[int, int, float]]:
+        """Where a probe reaches `least` against an earlier person: both people and the score."""
+        earlier = (self.columns < people.max()).nonzero()
+        if not len(earlier):
+            return []
+        scores = functional.normalize(probes - self.centre) @ self.rows[: int(earlier[-1]) + 1].T
+        # Most probes of a large batch are later than nearly all entries, so this masks few of them.
+        doubtful = (self.columns[: scores.shape[1]] >= people.min()).nonzero()[:, 0]
+        scores[:, doubtful] -= 3.0 * (self.columns[doubtful] >= people[:, None])
+        rows = ((scores.amax(1) >= least) & probes.any(1)).nonzero()[:, 0]
+        best, others = scores[rows].max(1)
+        return list(
+            zip(people[rows].tolist(), self.columns[others].tolist(), best.tolist(), strict=True)
+        )
+
 
 def as_one_attempt(features: Features) -> Features:
     """One row for each branch. A clearer face has longer features, and counts for more."""

@@ -45,7 +45,7 @@ def test_pretraining_learns_and_records_what_it_saw(ask, backbones, paired, tmp_
         header.trained_on[0].manifest_sha256
         == hashlib.sha256((paired[0] / "manifest.json").read_bytes()).hexdigest()
     )
-    assert (header.format_version, header.architecture.inputs.depth.scaling) == (2, "metric")
+    assert (header.format_version, header.architecture.inputs.depth.scaling) == (2, "aligned")
     losses = [
         event.value
         for event in EventAccumulator(str(backbones[0])).Reload().Scalars("train/accuracy")
@@ -272,7 +272,7 @@ def test_many_people_take_sparse_steps_and_resume_and_too_many_are_refused(
     (touched,) = [
         x.any(1).sum()
         for name, x in moments.items()
-        if x.shape == (60, 512) and name.endswith("_sq")
+        if x.shape == (60, 128) and name.endswith("_sq")
     ]
     assert (said[0][1:], 16 <= touched < 60) == (("60", "60"), True)
     recognition.pretrain(data, tmp_path / "cut", **settings)
@@ -309,7 +309,7 @@ def test_a_bad_checkpoint_is_refused_and_runs_no_code(run, backbones, paired, tm
         whole[:-100]: "cut short",
         pickle.dumps(Trap()): "not a checkpoint",
         whole.replace(b'format_version\\":2', b'format_version\\":3'): "newer depthgen",
-        whole.replace(b'width\\":0.5', b'width\\":0.6'): "do not fit",
+        whole.replace(b'width\\":0.75', b'width\\":0.65'): "do not fit",
     }
     for content, cause in cases.items():
         file.write_bytes(content)
@@ -340,7 +340,7 @@ def test_many_faces_are_described_as_each_is_alone(backbones, paired):
     network = checkpoint.load_recogniser(backbones[0])
     frames = open_dataset(paired[0]).frames(range(70))
     together = network.describe(frames)["depth"].embedding
-    assert together.shape == (70, 512)
+    assert together.shape == (70, 128)
     assert torch.allclose(
         together[67], network.describe(frames[67:68])["depth"].embedding[0], atol=1e-4
     )
