@@ -18,12 +18,9 @@ from recognition.inference.scores import centring
 from recognition.models.recogniser import Recogniser
 from recognition.results import Impostors
 
-# The cosine that two real people have for sharing a camera and a population, where two rendered
-# ones have none.
-_SHARED = 0.3
 # How many measured people these beliefs are worth.
-_MEAN_WORTH, _SPREAD_WORTH = 4, 12
-_MARGIN = 1.06  # on every spread, since the far tail is seldom measured
+_MEAN_WORTH, _SPREAD_WORTH, _RENDERED_WORTH = 4, 12, 100
+_MARGIN = 1.06  # on a measured spread, since the far tail is seldom measured
 _RENDERED_PEOPLE = 300
 _MAX_ROWS, _ROWS_AT_ONCE, _IN_THE_TAIL = 1500, 100, 25
 MIN_FALSE_ACCEPT, MAX_FALSE_ACCEPT = 1e-6, 0.5
@@ -91,19 +88,31 @@ def threshold(
         recogniser.architecture.backbones.get(branch),
     )
     knows_photographs = branch == RGB and backbone is not None and backbone.is_external
-    shared = 0 if knows_photographs else _SHARED
-    means = [(_MEAN_WORTH, math.atanh(shared + (1 - shared) * math.tanh(rendered.mean)))]
-    variances = [(_SPREAD_WORTH, (rendered.spread / (1 + shared)) ** 2)]
-    for one in measured:
-        means.append((one.people - 1, one.mean))
-        variances.append((one.people - 2, one.spread**2))
-    people, entries = size
-    mean, spread = _pooled(means), math.sqrt(_pooled(variances))
-    share = centring(recogniser, branch, people)
-    if share:
-        mean, spread = _after_centring(mean, spread, share, people)
-    sigmas = -NormalDist().inv_cdf(rate / max(entries, 1))
-    return math.tanh(mean + sigmas * spread * _MARGIN)
+    shared = 0 if knows_photographs else rendered.real_shared
+    known, (people, entries) = list(measured), size
+    sigmas, share = (
+        -NormalDist().inv_cdf(rate / max(entries, 1)),
+        centring(recogniser, branch, people),
+    )
+
+    def needed(mean: float, spread: float, worth: int) -> float:
+        variances = [(one.people - 2, (one.spread * _MARGIN) ** 2) for one in known]
+        spread = math.sqrt(_pooled([(worth, spread**2), *variances]))
+        if share:
+            mean, spread = _after_centring(mean, spread, share, people)
+        return math.tanh(mean + sigmas * spread)
+
+    usual = math.atanh(shared + (1 - shared) * math.tanh(rendered.mean))
+    mean = _pooled([(_MEAN_WORTH, usual), *((one.people - 1, one.mean) for one in known)])
+    least = needed(mean, rendered.spread * rendered.real_spread, _SPREAD_WORTH)
+    # A varied crowd shares less than one site's people do, but has more lookalikes. That is allowed
+    # for, unless the measured people plainly have more in common.
+    for one in known:
+        if one.mean - rendered.mean > 2 * rendered.spread / math.sqrt(
+            math.comb(min(one.people, 8), 2)
+        ):
+            return least
+    return max(least, needed(min(mean, rendered.mean), rendered.spread, _RENDERED_WORTH))
 
 
 def _after_centring(mean: float, spread: float, share: float, people: int) -> tuple[float, float]:

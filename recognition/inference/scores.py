@@ -18,10 +18,10 @@ def centring(recogniser: Recogniser, branch: str, people: int) -> float:
     """The share of the gallery's mean that is taken off both sides before they are compared.
 
     Faces from one camera and one population have much in common, and the more people there are,
-    the better their mean shows it. A crop's network keeps its plain cosines.
+    the better their mean shows it. Two are too few, and a crop's network keeps its plain cosines.
     """
     is_centred = branch == DEPTH and recogniser.architecture.inputs.is_aligned
-    return max(people - 1, 0) / (people + 1) if is_centred else 0.0
+    return (people - 1) / (people + 1) if is_centred and people > 2 else 0.0
 
 
 class Table(NamedTuple):

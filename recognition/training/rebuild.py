@@ -34,6 +34,8 @@ class Member(Settings):
 class Plan(Settings):
     finder_scenes: int = Field(ge=64, le=10_000_000, description="Rendered from all the models")
     finder_samples: int = Field(ge=1, description="Windows that its judge learns from")
+    real_shared: float = Field(default=0.42, ge=0, le=0.9, description="See `Impostors`")
+    real_spread: float = Field(default=1.0, ge=0.1, le=10)
     networks: tuple[Member, ...] = Field(min_length=1, max_length=4)
 
 
@@ -65,7 +67,11 @@ def rebuild(
         place = folder / "networks" / str(number)
         pretrain(data, place, config=config, template=template, workers=workers, progress=progress)
         members.append((checkpoint.read(place), member.share))
-    checkpoint.save(folder, *_together(members))
+    whole = _together(members)
+    real = wanted.model_dump(include={"real_shared", "real_spread"})
+    rendered = among_rendered(whole.recogniser())
+    whole.metadata.impostors = {name: one.model_copy(update=real) for name, one in rendered.items()}
+    checkpoint.save(folder, *whole)
     return checkpoint.info(folder)
 
 
@@ -89,5 +95,4 @@ def _together(members: list[tuple[Checkpoint, float]]) -> Checkpoint:
         trained_on=[data for one, _ in members for data in one.metadata.trained_on],
         config=Config(),
     )
-    metadata.impostors = among_rendered(Checkpoint(metadata, tensors).recogniser())
     return Checkpoint(metadata, tensors)

@@ -171,11 +171,14 @@ def test_a_gallery_adds_removes_and_identifies(backbones, paired):
     gallery.add("Bo", frames[3:5])
     gallery.remove("Ann")
     (found,) = gallery.identify(frames[5], top=9, threshold=1)
-    # With two people, a third of their mean is taken off.
-    unit = unit - (unit[[1, 3, 4]].mean(0) + unit[2]) / 2 / 3
-    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
     scores = {"Bo": (unit[[1, 3, 4]] @ unit[5]).max(), "Cy": unit[2] @ unit[5]}
     assert {one.identity: one.score for one in found.matches} == pytest.approx(scores, abs=1e-3)
+    # With three people, half of their mean is taken off.
+    gallery.add("Di", frames[0])
+    unit = unit - (unit[[1, 3, 4]].mean(0) + unit[2] + unit[0]) / 3 / 2
+    unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+    again = {one.identity: one.score for one in gallery.identify(frames[5])[0].matches}
+    assert again["Cy"] == pytest.approx(unit[2] @ unit[5], abs=1e-3)
     assert [one.identity for one in (found, *gallery.identify(frames[2:4], threshold=0.99))] == [
         None,
         "Cy",

@@ -188,7 +188,7 @@ def test_training_leaves_out_a_few_bad_captures_and_stops_at_more(run, frames, t
 )
 def test_the_rate_holds_for_random_embeddings_with_a_shared_offset(people, shared):
     network, generator = recognition.load_recogniser("pretrained"), torch.Generator().manual_seed(0)
-    dimensions = round(network.impostors["depth"].spread ** -2)
+    dimensions = round((network.impostors["depth"].spread * (0.9 if shared else 1)) ** -2)
 
     def draw(count):
         own = torch.nn.functional.normalize(torch.randn(count, dimensions, generator=generator))
