@@ -16,6 +16,7 @@ from depthgen.errors import DepthgenError
 from depthgen.geometry.cameras import rotation_along
 from depthgen.sensing.finding import Face, Finder
 from depthgen.sensing.scan import RawDepth
+from depthgen.sensing.windows import RANGE_MM
 from depthgen.types import Float32Array, Float64Array, Int32Array
 
 MAX_POINTS, _MAX_EXTENT_MM, _MIN_EXTENT_MM = 20_000_000, 12_000, 90
@@ -25,7 +26,7 @@ _SLAB_MM, _HEAD_MM = 1200.0, 190.0
 _CLOSE_MM, _FINEST_PIXEL_MM = 1500.0, 1.2
 _LONGEST_EDGE_MM = 60  # larger triangles are walls and furniture
 _SURFACE_MM = 12.0
-_SURE, _USUAL_SIZE = 0.995, (0.75, 1.3)
+_SURE, _USUAL_SIZE = 0.99, (0.75, 1.3)
 
 
 class _Sighting(NamedTuple):
@@ -68,7 +69,10 @@ def view_scan(
         )
     for unit in likely:
         cloud = _as_points(points * unit, corners, _SEARCH_PIXEL_MM / 1.5)
-        if best := max(_sightings(cloud), key=lambda one: one.merit, default=None):
+        found = [] if len(corners) else list(_from_its_camera(cloud, -middle * unit))
+        if not any(one.face.score >= _SURE for one in found):
+            found += _sightings(cloud)
+        if best := max(found, key=lambda one: one.merit, default=None):
             return _close_view(points * unit - best.nose, corners, best)
     return RawDepth(np.zeros((8, 8), np.float32), _CLOSE_MM)
 
@@ -89,6 +93,30 @@ def _as_points(vertices: Float64Array, triangles: Int32Array, gap_mm: float) -> 
     return points[(np.abs(points) < _MAX_EXTENT_MM / 2.2).all(1)]
 
 
+def _from_its_camera(points: Float64Array, eye: Float64Array) -> Iterator[_Sighting]:
+    """A camera's own cloud lies before the origin, and is best seen from there."""
+    for towards in (*np.eye(3), *-np.eye(3)) if len(points) else ():
+        axes = rotation_along(towards, np.roll(towards, 1))
+        seen = (points - eye) @ axes
+        if seen[:, 2].min() > _MIN_EXTENT_MM:
+            rays = seen[:, :2] / seen[:, 2:]
+            area = np.prod(np.ptp(rays, axis=0)) + 1e-6
+            focal_px = float(np.clip(1.15 * np.sqrt(len(rays) / area), 150, 700))
+            mm, lens = _draw(seen, focal_px, 2 * focal_px * np.abs(rays).max(0).clip(max=1.5))
+            for face, tip in _faces(mm, lens, RANGE_MM):
+                way = axes @ tip / np.linalg.norm(tip)
+                yield _Sighting(face, axes @ tip + eye, axes @ face.head_to_camera, way)
+
+
+def _faces(
+    mm: Float32Array, lens: Float32Array, within_mm: tuple[float, float]
+) -> Iterator[tuple[Face, Float64Array]]:
+    """With their nose tips in the camera's frame."""
+    for face in Finder.load().find(mm, lens, within_mm):
+        if _USUAL_SIZE[0] < face.size < _USUAL_SIZE[1]:
+            yield face, np.append((face.nose[:2] - lens[2:]) / lens[:2], 1) * face.nose[2]
+
+
 def _sightings(points: Float64Array) -> Iterator[_Sighting]:
     for towards in (*np.eye(3), *-np.eye(3)) if len(points) else ():
         axes = rotation_along(towards, np.roll(towards, 1))
@@ -105,10 +133,8 @@ def _sightings(points: Float64Array) -> Iterator[_Sighting]:
             mm, lens = _draw(
                 slab - eye, _AFAR_MM / _SEARCH_PIXEL_MM, (high - low) / _SEARCH_PIXEL_MM
             )
-            for face in Finder.load().find(mm, lens, (_AFAR_MM, _AFAR_MM + _SLAB_MM)):
-                if _USUAL_SIZE[0] < face.size < _USUAL_SIZE[1]:
-                    tip = np.append((face.nose[:2] - lens[2:]) / lens[:2], 1) * face.nose[2]
-                    yield _Sighting(face, axes @ (tip + eye), axes @ face.head_to_camera, towards)
+            for face, tip in _faces(mm, lens, (_AFAR_MM, _AFAR_MM + _SLAB_MM)):
+                yield _Sighting(face, axes @ (tip + eye), axes @ face.head_to_camera, towards)
 
 
 def _close_view(vertices: Float64Array, triangles: Int32Array, found: _Sighting) -> RawDepth:
@@ -124,7 +150,7 @@ def _close_view(vertices: Float64Array, triangles: Int32Array, found: _Sighting)
         points, towards = vertices[is_near], found.towards
         front = points[np.linalg.norm(points, axis=1) < _HEAD_MM / 3]
         gaps = KDTree(front).query(front[:: 1 + len(front) // 500], [4])[0] if len(front) > 4 else 0
-        pixel_mm = float(np.clip(0.75 * np.median(gaps), _FINEST_PIXEL_MM, 6))
+        pixel_mm = float(np.clip(0.62 * np.median(gaps), _FINEST_PIXEL_MM, 6))
     seen = points @ rotation_along(towards, -found.head[:, 1]) + (0, 0, _CLOSE_MM)
     mm, lens = _draw(seen, _CLOSE_MM / pixel_mm, np.full(2, 1.6 * _HEAD_MM / pixel_mm))
     is_found = Finder.load().find(mm, lens)
@@ -138,7 +164,7 @@ def _draw(
     lens = np.array([focal_px, focal_px, (width - 1) / 2, (height - 1) / 2], np.float32)
     nearest, sums = np.full((height, width), np.inf), np.zeros((2, height, width))
     _splat(points, lens, nearest, sums)
-    return (sums[0] / np.maximum(sums[1], 1e-9)).astype(np.float32), lens
+    return (sums[0] / np.maximum(sums[1], 1e-12)).astype(np.float32), lens
 
 
 @kernel
@@ -160,6 +186,7 @@ def _splat(
                     if not is_summing:
                         nearest[row, column] = min(nearest[row, column], z)
                     elif z < nearest[row, column] + _SURFACE_MM:
-                        weight = (1.001 - abs(u - column)) * (1.001 - abs(v - row))
+                        # Squared, since plain bilinear weights would blur the nose and the lips.
+                        weight = ((1.01 - abs(u - column)) * (1.01 - abs(v - row))) ** 2
                         sums[0, row, column] += weight * z
                         sums[1, row, column] += weight

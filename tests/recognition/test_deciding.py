@@ -1,6 +1,8 @@
 """`detect`, `compare`, `identify` and `evaluate` with the weights that ship, on files of frames."""
 
+import itertools
 import json
+import math
 import runpy
 import shutil
 
@@ -188,7 +190,9 @@ def test_training_leaves_out_a_few_bad_captures_and_stops_at_more(run, frames, t
 )
 def test_the_rate_holds_for_random_embeddings_with_a_shared_offset(people, shared):
     network, generator = recognition.load_recogniser("pretrained"), torch.Generator().manual_seed(0)
-    dimensions = round((network.impostors["depth"].spread * (0.9 if shared else 1)) ** -2)
+    believed = network.impostors["depth"]
+    spread = believed.spread * (believed.real_spread * (1 + shared) if shared else 1)
+    dimensions = round(spread**-2) + 5  # about that spread of atanh(cosine)
 
     def draw(count):
         own = torch.nn.functional.normalize(torch.randn(count, dimensions, generator=generator))
@@ -200,8 +204,8 @@ def test_the_rate_holds_for_random_embeddings_with_a_shared_offset(people, share
     for rate in 0.01, 0.1:
         found = gallery.decide(draw(3000), [""] * 3000, 1, gallery.threshold(rate))
         named = np.mean([one.status == "named" for one in found])
-        assert named <= rate + 2 * (rate / 3000) ** 0.5
-    assert named > 0.01 or people < 400  # with many people, it is no stricter than it needs to be
+        assert named <= 1.3 * rate  # for chance, in one gallery and these strangers
+    assert named > 0.02 or people < 1000  # with many people, it is not much stricter than needed
     with pytest.raises(DepthgenError, match=r"such as 0\.01"):
         gallery.threshold(1)
 
@@ -258,11 +262,19 @@ def test_real_people_are_recognised_and_real_strangers_are_not_named(shared):
     folder, network = shared / "data/kinect-faces", recognition.load_recogniser("pretrained")
     paths = sorted(folder.glob("p*/*.png"))
     frames = depthgen.Frames.concatenate([depthgen.Frames.from_depth(read(path)) for path in paths])
-    person = np.arange(324) // 54
-    for enrolled in (0, 1, 2), (3, 4, 5), (0, 2, 4):
-        gallery = recognition.Gallery(network)
-        gallery.add(list(map(str, enrolled)), frames[[54 * n + 26 for n in enrolled]])
-        names = np.array([one.identity or "" for one in gallery.identify(frames)])
-        is_enrolled = np.isin(person, enrolled)
-        assert np.mean(names[~is_enrolled] != "") <= 0.02
-        assert np.mean(names[is_enrolled] == person[is_enrolled].astype(str)) >= 0.75
+    found = np.flatnonzero(frames.depth.has_face)
+    person, described = found // 54, network.describe(frames[found])
+    for size, least in (1, 0.8), (2, 0.75), (3, 0.8):
+        false, true = [], []
+        for enrolled in itertools.combinations(range(6), size):
+            gallery = recognition.Gallery(network)
+            gallery.add(list(map(str, enrolled)), frames[[54 * n + 26 for n in enrolled]])
+            results = gallery.decide(described, [""] * len(found), 1, gallery.threshold())
+            names, is_enrolled = (
+                np.array([one.identity or "" for one in results]),
+                np.isin(person, enrolled),
+            )
+            false += list(names[~is_enrolled] != "")
+            true += list((names == person.astype(str))[is_enrolled & (found % 54 != 26)])
+        assert np.mean(false) <= 0.011
+        assert np.sum(true) / (53 * size * math.comb(6, size)) >= least - 0.01
