@@ -29,14 +29,14 @@ from depthgen.synthesis.recipe import OUTPUTS
 STEPS = {"normal": 8, "rgb": 12, "landmarks": 0.01, "coefficients": 0, "parts": 0, "pncc": 2}
 
 
-def parity(source, folder):
-    """For each scene and output, the share of the values that agree."""
+def parity(folder):
+    """For each scene and output, the share of the values that agree. The built-in head has all."""
     found = {}
     for scene, size in ("portrait", 128), ("room", (320, 240)):
         recipe = Recipe(ids=4, expr=2, views=4, outputs=OUTPUTS, scene=scene, size=size)
         for backend in "cpu", "egl":
             depthgen.render_dataset(
-                recipe, folder / scene / backend, source, RunOptions(backend=backend)
+                recipe, folder / scene / backend, "builtin", RunOptions(backend=backend)
             )
         pairs = list(
             zip(*(depthgen.open_dataset(folder / scene / b) for b in ("cpu", "egl")), strict=True)
@@ -46,7 +46,9 @@ def parity(source, folder):
                 [[one.output(output) for one in pair] for pair in pairs], float
             ).swapaxes(0, 1)
             agrees = abs(ours - theirs) <= STEPS.get(output, 1)
-            found[f"{scene} {output}"] = round(agrees[(ours != 0) | (theirs != 0)].mean(), 5)
+            found[f"{scene} {output}"] = round(float(agrees[(ours != 0) | (theirs != 0)].mean()), 5)
+    if min(found.values()) < 0.98:
+        found["failed"] = min(found, key=found.get)
     return found
 
 
@@ -117,7 +119,7 @@ def main(source, out, images, names, seconds):
         return round(peers.time_peer(name, source, Recipe(), seconds / 6)[0])
 
     with tempfile.TemporaryDirectory() as folder:
-        record("share that agrees with the CPU", parity, source, Path(folder))
+        record("share that agrees with the CPU", parity, Path(folder))
         record("images a second, EGL", whole_job, "egl", images)
         record("images a second, CPU", whole_job, "cpu", -(-images // 3))
         record("microseconds an image, EGL", stage_costs, model, Recipe(), choice.devices[0])
@@ -126,7 +128,7 @@ def main(source, out, images, names, seconds):
         for preset in "quick", "paper":
             record(f"samples a second, {preset}", training, source, preset, seconds, Path(folder))
     output.write(json.dumps(results, indent=1).encode())
-    raise SystemExit(any(str(value).startswith("failed") for value in results.values()))
+    raise SystemExit("failed" in json.dumps(results))
 
 
 if __name__ == "__main__":

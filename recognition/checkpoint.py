@@ -16,12 +16,11 @@ from torch import Tensor, nn
 import depthgen
 from depthgen import DepthgenError, Preparation
 from depthgen.types import Location
-from recognition.config import PATH_KEYS, Architecture, Backbone, Config
+from recognition.config import PATH_KEYS, Architecture, Backbone, Config, Impostors
 from recognition.fusion.schemes import DEPTH
 from recognition.models import external
 from recognition.models.recogniser import Recogniser
 from recognition.provenance import REAL, Provenance
-from recognition.results import Impostors
 
 CHECKPOINT = "checkpoint.safetensors"
 FORMAT_VERSION = 2

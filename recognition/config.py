@@ -93,6 +93,18 @@ class Architecture(Settings):
         return cls(inputs=Inputs(rgb=backbone.size), backbones={RGB: backbone})
 
 
+class Impostors(Settings):
+    """How different people score against each other, as a normal curve of atanh(cosine)."""
+
+    mean: float = Field(ge=-10, le=10)
+    spread: float = Field(ge=0, le=10)  # wide enough to hold the highest scores
+    people: int = Field(ge=2)  # who were measured
+    # For rendered people, how real ones differ: the cosine that they have for sharing a camera and
+    # a population, and their spread against this. The defaults are on the safe side.
+    real_shared: float = Field(default=0.42, ge=0, le=0.9)
+    real_spread: float = Field(default=1.0, ge=0.1, le=10)
+
+
 class DataConfig(Settings):
     """How DATA is read."""
 

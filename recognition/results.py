@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic import BaseModel, Field
-
 from depthgen.types import Float32Array
 
 if TYPE_CHECKING:
@@ -204,18 +202,6 @@ class Enrolment:
         lines += [f"Erased {_cell(name)}." for name in self.removed]
         held = f"People: {self.people:,}. Entries: {self.entries:,}."
         return "\n".join([*lines, f"{held} A name needs a score of {self.threshold:.3f}."])
-
-
-class Impostors(BaseModel):
-    """How different people score against each other, as a normal curve of atanh(cosine)."""
-
-    mean: float = Field(ge=-10, le=10)
-    spread: float = Field(ge=0, le=10)  # wide enough to hold the highest scores
-    people: int = Field(ge=2)  # who were measured
-    # For rendered people, how real ones differ: the cosine that they have for sharing a camera and
-    # a population, and their spread against this. The defaults are on the safe side.
-    real_shared: float = Field(default=0.42, ge=0, le=0.9)
-    real_spread: float = Field(default=1.0, ge=0.1, le=10)
 
 
 @dataclass(frozen=True)

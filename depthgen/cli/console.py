@@ -90,6 +90,7 @@ class Commands(click.Group):
         log.setLevel(logging.INFO)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         keep_freed_memory()
+        gc.set_threshold(50_000)  # importing numba and torch makes many objects, and no garbage
         atexit.register(gc.freeze)  # spares a last search through all that numba or torch imported
         try:
             return super().invoke(ctx)

@@ -17,6 +17,7 @@ from depthgen.types import Location
 from recognition.captures import table
 from recognition.captures.camera import Known
 from recognition.checkpoint import PRETRAINED, Network, load_recogniser
+from recognition.config import Impostors
 from recognition.inference import gallery_file, impostors
 from recognition.inference.gallery_file import MAX_ENTRIES, MAX_NAME_LENGTH, Entries, Header, Stored
 from recognition.inference.scores import Described, Table, as_one_attempt, centring, fuse
@@ -28,7 +29,6 @@ from recognition.results import (
     NO_FACE,
     UNKNOWN,
     Identification,
-    Impostors,
     Lookalike,
     Match,
 )

@@ -18,7 +18,7 @@ from torch import Tensor
 import depthgen
 from depthgen import DepthgenError
 from recognition.captures.camera import Known
-from recognition.results import Impostors
+from recognition.config import Impostors
 
 SUFFIX, FORMAT_VERSION = ".gallery", 1
 MAX_ENTRIES, MAX_NAME_LENGTH, _MAX_BYTES = 2_000_000, 500, 16 * 10**9

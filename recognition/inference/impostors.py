@@ -13,10 +13,10 @@ from torch import Tensor
 
 import depthgen
 from depthgen import DepthgenError, Frames, Recipe
+from recognition.config import Impostors
 from recognition.fusion.schemes import RGB
 from recognition.inference.scores import centring
 from recognition.models.recogniser import Recogniser
-from recognition.results import Impostors
 
 # How many measured people these beliefs are worth.
 _MEAN_WORTH, _SPREAD_WORTH, _RENDERED_WORTH = 4, 12, 100

@@ -37,7 +37,8 @@ class Table(NamedTuple):
             return cls(rows.new_zeros(rows.shape[1]), rows, columns)
         weights = 1 / torch.bincount(columns)[columns]  # so that each person counts once
         centre = share * weights @ rows / weights.sum()
-        return cls(centre, functional.normalize(rows - centre), columns)
+        moved = rows - centre
+        return cls(centre, moved.div_(moved.norm(dim=1, keepdim=True).clamp_min_(1e-12)), columns)
 
     def fill(self, probes: Tensor, best: Tensor) -> None:
         """(N, people) with the cosine of each person's best entry."""

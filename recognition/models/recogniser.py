@@ -13,13 +13,12 @@ from torch.nn import functional
 import depthgen
 from depthgen import DepthgenError, Face, Frames, NoFaceError
 from depthgen.types import Float32Array, Int64Array
-from recognition.config import EMBEDDING, Architecture, Inputs
+from recognition.config import EMBEDDING, Architecture, Impostors, Inputs
 from recognition.distributed import mixed_precision
 from recognition.fusion.acw import Confidence
 from recognition.fusion.schemes import DEPTH, JOINT, RGB, SCHEMES, Scheme, combined_width
 from recognition.models import backbones
 from recognition.models.external import ModuleBackbone
-from recognition.results import Impostors
 
 FACES_AT_ONCE = 64  # enough for the convolutions, and few enough to stay in the cache
 
@@ -123,6 +122,12 @@ class Recogniser(nn.Module):
 
     def features(self, batch: Batch, compare: bool = False) -> Features:
         """For use: the mean of each face's and its mirror image's."""
+        if (
+            self.with_mirror_image and next(iter(batch.values())).shape[0] == 1
+        ):  # one pass is quicker
+            other = mirrored(batch, self.architecture.inputs)
+            both = self({name: torch.cat([x, other[name]]) for name, x in batch.items()}, compare)
+            return {name: rows.float().mean(0, keepdim=True) for name, rows in both.items()}
         plain = self(batch, compare)
         flipped = (
             self(mirrored(batch, self.architecture.inputs), compare)
