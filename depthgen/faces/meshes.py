@@ -70,6 +70,8 @@ def read_scan(path: Path) -> tuple[Float64Array, Int32Array]:
         whole = scene.to_mesh()
         if not len(whole.faces):
             whole = trimesh.Trimesh(np.vstack([p.vertices for p in scene.dump()]), process=False)
+        if whole.vertices.shape[1:] != (3,):
+            raise ValueError("its points do not have three coordinates")
         return np.array(whole.vertices, float), np.array(whole.faces, np.int32).reshape(-1, 3)
     except Exception as error:  # each library passes on whatever its parsers raise
         raise DepthgenError(f"{path} is damaged, or no mesh or point cloud ({error!r})") from error

@@ -2,7 +2,10 @@
 
 import logging
 import math
+import sys
+import threading
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".
 _MAX_PIXELS = 80_000_000
 _MAX_METRES = 15  # no frame in millimetres is this near, and no face in metres this far
 _NO_READING = 65535
+_ONE_AT_A_TIME = threading.Lock()
 _FLIPS = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}  # by TIFF orientation
 
 
@@ -75,7 +79,8 @@ def _exr(path: Path) -> Any:
     for part in OpenEXR.File(str(path), header_only=True).parts:
         low, high = (corner.astype(int) for corner in part.header["dataWindow"])
         _sized((*(high - low + 1), len(part.header["channels"]) // 4))
-    channels = OpenEXR.File(str(path), separate_channels=True).channels()
+    with _ONE_AT_A_TIME, redirect_stdout(sys.stderr):  # its warnings would spoil a command's JSON
+        channels = OpenEXR.File(str(path), separate_channels=True).channels()
     named = [name for name in channels if {"z", "depth"} & set(name.lower().split("."))]
     return np.dstack([channels[n].pixels for n in named[:1] or channels if n.upper() != "A"])
 

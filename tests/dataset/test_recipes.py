@@ -67,7 +67,8 @@ def test_the_schema_is_the_codes_and_every_file_in_manifests_is_valid():
     schema = json.loads((MANIFESTS / "schema.json").read_text())
     assert schema == Manifest.model_json_schema()
     for path in {*MANIFESTS.glob("*.json"), *MANIFESTS.glob("*.toml")} - {
-        MANIFESTS / "schema.json"
+        MANIFESTS / "schema.json",
+        MANIFESTS / "pretrained.toml",  # a plan for training, which the docs' tests run
     }:
         assert read_recipe(path).recipe.samples > 0
         if path.suffix == ".json":

@@ -49,7 +49,10 @@ def test_the_command_reads_a_folder_in_another_unit_and_keeps_the_users_picture(
     assert (tmp_path / "t.png").read_text() == "mine"
     assert "8-bit" in run("sensor", "fit", tmp_path / "in/colour.png", status=1).output
     np.save(tmp_path / "metres.npy", wall / 1000)
-    assert "--depth-unit-mm" in run("sensor", "fit", tmp_path / "metres.npy", status=1).output
+    (band,) = ask("sensor", "fit", tmp_path / "metres.npy")[
+        "bands"
+    ]  # such floats can only be metres
+    assert band["distance_mm"] == pytest.approx(945, abs=5)
 
 
 def test_real_kinect_frames_give_its_published_noise(shared):
