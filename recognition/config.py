@@ -290,7 +290,9 @@ PRESETS = {
             "samples": 440_000,
             "learning_rate": 0.008,
             "max_classes": 2048,
-            "open_mouths": 0.05,
+            "whitening": 0.7,
+            "bias_mm": 0.6,
+            "open_mouths": 0.12,
         },
     ),
     "paper": Preset(
