@@ -12,6 +12,7 @@ from depthgen import Capture, DepthgenError, NoFaceError
 from depthgen.types import BoolArray, Location
 from recognition import distributed
 from recognition.captures.collection import Captures
+from recognition.captures.folders import KINDS
 from recognition.captures.layouts import open_data, open_loose
 from recognition.checkpoint import Network, load_recogniser
 from recognition.collection import GALLERY, Collection
@@ -89,6 +90,20 @@ def _stored(location: Location, must_exist: bool) -> Path:
     return path
 
 
+def _refuse_namesakes(paths: list[Path]) -> None:
+    """A loose file is a person of its name, so `ann/0.png` and `bo/0.png` would become one."""
+    firsts: dict[str, Path] = {}
+    for path in paths:
+        if (
+            path.suffix.lower() in KINDS
+            and firsts.setdefault(path.stem, path).parent != path.parent
+        ):
+            raise DepthgenError(
+                f"{firsts[path.stem]} and {path} would both be the person {path.stem!r}. Enrol"
+                " each with --name, or give a folder that has a subfolder for each person."
+            )
+
+
 def enrol(
     run: Network,
     data: Paths | None,
@@ -106,6 +121,8 @@ def enrol(
     leaving = [remove] if isinstance(remove, str) else list(remove)
     if not data and (name or not leaving):
         raise DepthgenError("Give captures to enrol, or a person to --remove.")
+    if data and name is None:
+        _refuse_namesakes(as_paths(data))
     path, config = _stored(out, bool(leaving)), capture_config(settings)
     network = load_recogniser(run, distributed.device())
     names: list[str] = []

@@ -36,6 +36,7 @@ def test_enrol_adds_warns_of_a_double_refuses_no_face_and_erases(run, ask, tmp_p
     first, second, third, _ = depthgen.write_frames(tmp_path / "frames", 2, 2, seed=5)
     Image.fromarray(np.full((424, 512), 1500, np.uint16)).save(wall := tmp_path / "wall.png")
     out = ("--out", path := tmp_path / "kept/staff.gallery")
+    assert "both be the person" in run("enrol", "pretrained", first, third, *out, status=1).output
     for _ in range(2):
         assert ask("enrol", "pretrained", first, "--name=Zoë Quist", *out)["entries"] == 1
     assert ask("enrol", "pretrained", third, "--name=Bo", *out)["lookalikes"] == []
