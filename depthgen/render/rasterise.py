@@ -5,6 +5,9 @@ meshes and not across pixels. The lanes hold different faces seen from nearly th
 they agree on which triangles face away and on how large the others are. No lane's result depends
 on another lane or on the order of the triangles. Only a large triangle is drawn lane by lane.
 
+A branch on the size of a triangle would be mispredicted most of the time. So every triangle of a
+patch gets one pixel of its box tested, and those with pixels left go round again.
+
 Array indices are unsigned, which spares numba's check for negative ones.
 """
 
@@ -35,8 +38,12 @@ from depthgen.types import Float32Array, Int32Array, UInt8Array, UInt16Array, UI
 
 _POINT = 3 * LANES
 _QUEUED = 16  # vectors, so that one byte can name any queued lane
-_LARGE_PIXELS = 40  # in a box; from here on, walking it costs more than sweeping each lane's
+_LARGE_PIXELS = 64  # in a box; from here on, walking it costs more than sweeping each lane's
 _FIELDS = 13
+# A triangle's walk through its box: the box, the next pixel, and how 1/z changes.
+_LEFT, _RIGHT, _BOTTOM, _U, _V, _TOWARDS_B, _TOWARDS_C, _PER_AREA, _WALK = range(
+    0, 9 * LANES, LANES
+)
 _VERTICES_AHEAD = 64
 _LARGEST_CACHED_SIZE = 350  # above it, 16 images are too much for the cache
 _EACH_BYTE = 0x0101010101010101
@@ -68,7 +75,8 @@ class Canvas(NamedTuple):
     nearness: Float32Array  # (16, padded H * W) the largest 1/z so far, all zero between views
     lane_starts: UInt32Array  # where each lane's image starts in `nearness`
     screen: Float32Array  # u, v and 1/z of one patch's vertices
-    candidates: UInt32Array  # the patch's triangles that may cover a pixel
+    walks: Float32Array  # of the patch's triangles
+    unfinished: UInt32Array  # those of them that have pixels left
     triangle: Float32Array  # (13, 16) what `_sweep` is given
     queued_nearness: Float32Array
     queued_pixels: UInt32Array
@@ -83,7 +91,8 @@ class Canvas(NamedTuple):
             nearness=nearness,
             lane_starts=np.arange(LANES, dtype=np.uint32) * np.uint32(nearness.shape[1]),
             screen=aligned_empty((3 * MAX_TRIANGLES * _POINT,)),
-            candidates=np.empty(MAX_TRIANGLES + 1, np.uint32),
+            walks=aligned_empty((MAX_TRIANGLES * _WALK,)),
+            unfinished=np.empty(MAX_TRIANGLES + 1, np.uint32),
             triangle=aligned_empty((_FIELDS, LANES)),
             queued_nearness=aligned_empty((_QUEUED * LANES,)),
             queued_pixels=aligned_empty((_QUEUED * LANES,), np.uint32),
@@ -134,13 +143,13 @@ def _corner(screen: Float32Array, vertex: int) -> Any:
 
 @inlined
 def _fetch_pixels(canvas: Canvas, vertices: int, width: int, height: int) -> None:
-    """Start loading the pixels under a patch. It borrows the candidates, which are not yet used."""
+    """Start loading the pixels under a patch. It borrows the list, which is not yet used."""
     for vertex in range(0, vertices, 2):
         u, v, _ = _corner(canvas.screen, vertex)
         row, column = ceil(minimum(maximum(v, 0), height)), minimum(maximum(u, 0), width)
-        store(canvas.candidates, 0, row * width + column)
+        store(canvas.unfinished, 0, row * width + column)
         for lane in range(LANES):
-            prefetch(canvas.nearness[lane], canvas.candidates[lane])
+            prefetch(canvas.nearness[lane], canvas.unfinished[lane])
 
 
 @inlined
@@ -157,13 +166,27 @@ def _span(a: Any, b: Any, c: Any, size: int) -> Any:
 
 
 @inlined
-def _set_up(screen: Float32Array, corners: UInt32Array, width: int, height: int) -> Any:
-    a, b, c = _corner(screen, corners[0]), _corner(screen, corners[1]), _corner(screen, corners[2])
-    area = _edge(b, c, a[0], a[1])
+def _corners(screen: Float32Array, triangles: UInt32Array, triangle: int) -> Any:
+    corners = triangles[np.uint32(triangle)]
+    return _corner(screen, corners[0]), _corner(screen, corners[1]), _corner(screen, corners[2])
+
+
+@inlined
+def _begin_walk(points: Any, area: Any, width: int, height: int) -> Any:
+    """A lane with nothing to draw has its bottom above its top."""
+    a, b, c = points
     left, right = _span(a[0], b[0], c[0], width)
     top, bottom = _span(a[1], b[1], c[1], height)
-    live = (area > 0) & (left <= right) & (top <= bottom)
-    return a, b, c, area, left, right, top, bottom, live
+    bottom, per_area = where((area > 0) & (left <= right), bottom, -1), 1 / area
+    towards_b, towards_c = (b[2] - a[2]) * per_area, (c[2] - a[2]) * per_area
+    return left, right, bottom, left, top, towards_b, towards_c, per_area
+
+
+@inlined
+def _walk_so_far(walks: Float32Array, at: int) -> Any:
+    box = load(walks, at + _LEFT), load(walks, at + _RIGHT), load(walks, at + _BOTTOM)
+    slopes = load(walks, at + _TOWARDS_B), load(walks, at + _TOWARDS_C), load(walks, at + _PER_AREA)
+    return (*box, load(walks, at + _U), load(walks, at + _V), *slopes)
 
 
 @inlined
@@ -175,8 +198,11 @@ def _sample(a: Any, b: Any, c: Any, towards_b: Any, towards_c: Any, u: Any, v: A
 
 
 @inlined
-def _sweep(canvas: Canvas, width: int, live: int, triangle: Any) -> None:
-    """Draw a large triangle lane by lane, with the vector along a row of pixels."""
+def _sweep(canvas: Canvas, width: int, points: Any, walk: Any) -> None:
+    """Draw the rest of a large triangle lane by lane, with the vector along a row of pixels."""
+    p, q, r = points
+    triangle = p[0], p[1], p[2], q[0], q[1], r[0], r[1], walk[5], walk[6], *walk[:3], walk[4]
+    live = walk[4] <= walk[2]
     for field in range(_FIELDS):
         store(canvas.triangle, field * LANES, triangle[field])
     for lane in range(LANES):
@@ -185,7 +211,7 @@ def _sweep(canvas: Canvas, width: int, live: int, triangle: Any) -> None:
         own, image = canvas.triangle[:, lane], canvas.nearness[lane]
         a, b, c = (own[0], own[1], own[2]), (own[3], own[4]), (own[5], own[6])
         towards_b, towards_c, right = own[7], own[8], own[10]
-        top, bottom = int(own[11]), int(own[12])
+        bottom, top = int(own[11]), int(own[12])
         for left in range(int(own[9]), int(right) + 1, LANES):
             u, v = load(LANE_NUMBERS, 0) + left, splat(top)
             in_box = u <= right
@@ -197,8 +223,53 @@ def _sweep(canvas: Canvas, width: int, live: int, triangle: Any) -> None:
 
 
 @inlined
+def _sweep_the_large(canvas: Canvas, width: int, triangles: UInt32Array, count: int) -> int:
+    """Returns how many of the unfinished triangles are left."""
+    kept = 0
+    for place in range(count):
+        triangle = canvas.unfinished[np.uint32(place)]
+        walk = _walk_so_far(canvas.walks, triangle * _WALK)
+        left, right, bottom, _, v = walk[:5]
+        if ((right - left + 1) * (bottom - v + 1) > _LARGE_PIXELS) & (v <= bottom):
+            _sweep(canvas, width, _corners(canvas.screen, triangles, triangle), walk)
+        else:
+            canvas.unfinished[np.uint32(kept)] = triangle
+            kept += 1
+    return kept
+
+
+@inlined
 def _steps(share: Any) -> Any:
     return rint(minimum(maximum(share, 0), 1) * SHARE_STEPS)
+
+
+@inlined
+def _step(
+    canvas: Canvas,
+    width: int,
+    points: Any,
+    walk: Any,
+    at: int,
+    queued: int,
+    number: int,
+    barycentrics: Barycentrics | None,
+) -> bool:
+    """Queue each lane's next pixel of a triangle. Returns whether any lane has more."""
+    left, right, bottom, u, v, towards_b, towards_c, per_area = walk
+    a, b, c = points
+    inside, value, share_b, share_c = _sample(a, b, c, towards_b, towards_c, u, v)
+    store(canvas.queued_nearness, queued * LANES, value)
+    store(canvas.queued_pixels, queued * LANES, v * width + u)
+    canvas.queued_hits[np.uint64(queued)] = inside & (v <= bottom)
+    if barycentrics is not None:
+        shares = _steps(share_b * per_area) * (SHARE_STEPS + 1) + _steps(share_c * per_area)
+        store(barycentrics.queued_shares, queued * LANES, shares)
+        barycentrics.queued_triangles[np.uint64(queued)] = number
+    row_done = u + 1 > right
+    u, v = where(row_done, left, u + 1), where(row_done, v + 1, v)
+    store(canvas.walks, at + _U, u)
+    store(canvas.walks, at + _V, v)
+    return (v <= bottom) != 0
 
 
 @inlined
@@ -249,58 +320,44 @@ def draw(
     `nearness` is the canvas's own, flat and as integers: positive floats sort as their bits do.
     """
     queued_nearness = canvas.queued_nearness.view(np.int32)
-    queued = 0
+    screen, walks, unfinished, queued = canvas.screen, canvas.walks, canvas.unfinished, 0
     for patch in range(len(patches.vertex_starts) - 1):
         vertices = patches.vertices[patches.vertex_starts[patch] : patches.vertex_starts[patch + 1]]
-        _project(world, vertices, matrix, canvas.screen)
+        _project(world, vertices, matrix, screen)
         if width * height > _LARGEST_CACHED_SIZE**2:
             _fetch_pixels(canvas, len(vertices), width, height)
+        own = slice(patches.triangle_starts[patch], patches.triangle_starts[patch + 1])
+        triangles, numbers, count = patches.triangles[own], patches.triangle_order[own], 0
 
-        count = 0
-        for triangle in range(patches.triangle_starts[patch], patches.triangle_starts[patch + 1]):
-            canvas.candidates[np.uint32(count)] = triangle
-            count += (
-                _set_up(canvas.screen, patches.triangles[np.uint32(triangle)], width, height)[-1]
-                != 0
-            )
+        for triangle in range(len(triangles)):
+            points = _corners(screen, triangles, triangle)
+            area = _edge(points[1], points[2], points[0][0], points[0][1])
+            if not area > 0:
+                continue
+            walk, at = _begin_walk(points, area, width, height), triangle * _WALK
+            for field in _LEFT, _RIGHT, _BOTTOM, _TOWARDS_B, _TOWARDS_C:
+                store(walks, at + field, walk[field // LANES])
+            if barycentrics is not None:
+                store(walks, at + _PER_AREA, walk[-1])
+            unfinished[np.uint32(count)], number = triangle, numbers[np.uint32(triangle)]
+            count += _step(canvas, width, points, walk, at, queued, number, barycentrics)
+            if (queued := queued + 1) == _QUEUED:
+                _keep_nearest(canvas, nearness, queued_nearness, _QUEUED, barycentrics)
+                queued = 0
 
-        for candidate in range(count):
-            corners = patches.triangles[canvas.candidates[candidate]]
-            a, b, c, area, left, right, v, bottom, live = _set_up(
-                canvas.screen, corners, width, height
-            )
-            per_area = 1 / area
-            towards_b, towards_c = (b[2] - a[2]) * per_area, (c[2] - a[2]) * per_area
-            if barycentrics is None:
-                is_large = live & ((right - left + 1) * (bottom - v + 1) > _LARGE_PIXELS)
-                if is_large:
-                    points = a[0], a[1], a[2], b[0], b[1], c[0], c[1]
-                    _sweep(
-                        canvas, width, live, (*points, towards_b, towards_c, left, right, v, bottom)
-                    )
-                    continue
-            u = left
-            while live:  # each lane walks its own box
-                inside, value, share_b, share_c = _sample(a, b, c, towards_b, towards_c, u, v)
-                hits = live & inside
-                store(canvas.queued_nearness, queued * LANES, value)
-                store(canvas.queued_pixels, queued * LANES, v * width + u)
-                canvas.queued_hits[np.uint32(queued)] = hits
-                if barycentrics is not None:
-                    shares = _steps(share_b * per_area) * (SHARE_STEPS + 1) + _steps(
-                        share_c * per_area
-                    )
-                    store(barycentrics.queued_shares, queued * LANES, shares)
-                    barycentrics.queued_triangles[queued] = patches.triangle_order[
-                        canvas.candidates[candidate]
-                    ]
-                queued += 1
-                if queued == _QUEUED:
+        if barycentrics is None:
+            count = _sweep_the_large(canvas, width, triangles, count)
+        while count:
+            waiting, count = count, 0
+            for place in range(waiting):
+                triangle = unfinished[np.uint32(place)]
+                at, number = triangle * _WALK, numbers[np.uint32(triangle)]
+                points, walk = _corners(screen, triangles, triangle), _walk_so_far(walks, at)
+                unfinished[np.uint32(count)] = triangle
+                count += _step(canvas, width, points, walk, at, queued, number, barycentrics)
+                if (queued := queued + 1) == _QUEUED:
                     _keep_nearest(canvas, nearness, queued_nearness, _QUEUED, barycentrics)
                     queued = 0
-                row_done = u + 1 > right
-                u, v = where(row_done, left, u + 1), where(row_done, v + 1, v)
-                live &= v <= bottom
     _keep_nearest(canvas, nearness, queued_nearness, queued, barycentrics)
 
 
