@@ -12,10 +12,12 @@ import numpy as np
 
 from depthgen._runtime.jit import inlined, kernel
 from depthgen.codec.compress import compress
+from depthgen.codec.files import Files
 from depthgen.types import UInt8Array, UInt16Array
 
 _UP = 2
-_ZLIB_HEADER = b"\x78\x01"
+_DATA = b"IDAT\x78\x01"  # the chunk's kind, and zlib's header
+_DATA_CRC = deflate.crc32(_DATA)
 
 
 def _chunk(kind: bytes, body: bytes) -> bytes:
@@ -34,18 +36,19 @@ def _head(shape: tuple[int, ...], value_bytes: int) -> bytes:
 _TAIL = _chunk(b"IEND", b"")
 
 
-def encode(images: UInt16Array | UInt8Array) -> list[bytes]:
+def encode(images: UInt16Array | UInt8Array) -> Files:
     """(N, H, W) uint16 or uint8, or (N, H, W, 3) uint8 images to PNG files."""
     rows = np.ascontiguousarray(images).view(np.uint8).reshape(*images.shape[:2], -1)
     filtered = np.empty((*rows.shape[:2], 1 + rows.shape[2]), np.uint8)
     _filter(rows, images.itemsize == 2, filtered)
-    head = _head(images.shape[1:], images.itemsize)
-    streams = compress(filtered, 2 if images.ndim == 3 else 3)
-    checksums = (deflate.adler32(lines.data).to_bytes(4) for lines in filtered)
-    return [
-        b"".join((head, _chunk(b"IDAT", b"".join((_ZLIB_HEADER, *parts))), _TAIL))
-        for parts in zip(streams, checksums, strict=True)
-    ]
+    head, pieces = _head(images.shape[1:], images.itemsize), list[bytes | memoryview]()
+    for lines, stream in zip(
+        filtered, compress(filtered, 2 if images.ndim == 3 else 3), strict=True
+    ):
+        adler = deflate.adler32(lines).to_bytes(4)
+        crc = deflate.crc32(adler, deflate.crc32(stream, _DATA_CRC)).to_bytes(4)
+        pieces += head + (len(stream) + 6).to_bytes(4) + _DATA, stream, adler + crc + _TAIL
+    return Files.joined(pieces, 3)
 
 
 def decode(file: bytes | memoryview, out: UInt16Array | UInt8Array) -> None:

@@ -1,35 +1,60 @@
 """Plain USTAR archives with no times or owners, at a small part of `tarfile`'s cost."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 
 from depthgen._runtime.jit import kernel
+from depthgen.codec.files import Files, append, append_file
 from depthgen.types import Int64Array, UInt8Array
 
 BLOCK = 512
 END = bytes(2 * BLOCK)
-_NAME_BYTES, _SIZE_AT, _SIZE_DIGITS = 100, 124, 11
+_NAME_BYTES, _SIZE_AT, _SIZE_DIGITS, _SUM_AT, _SUM_DIGITS = 100, 124, 11, 148, 6
 _ZERO = ord("0")
-_PADDING = [bytes(-length % BLOCK) for length in range(BLOCK)]
-# A header's fields from the mode to the checksum, and those after it.
-_FIELDS = b"0000644\0" + b"0000000\0" * 2 + b"%011o\0" + b"00000000000\0"
-_REST = (b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK - 156, b"\0")
-_REST_SUM = sum(b" " * 8 + _REST)
+# A header with no name, a size of 0, and spaces for its checksum.
+_FIELDS = b"0000644\0" + b"0000000\0" * 2 + b"00000000000\0" * 2 + b" " * 8
+_BLANK = (bytes(_NAME_BYTES) + _FIELDS + b"0" + bytes(100) + b"ustar\x0000").ljust(BLOCK, b"\0")
+_HEADER = np.frombuffer(_BLANK, np.uint8)
 
 
-def record(key: bytes, files: Iterable[tuple[bytes, bytes]]) -> bytes:
-    """One sample's members, from its key and its (suffix, content) pairs."""
-    parts: list[bytes] = []
-    for suffix, content in files:
-        name, fields = key + suffix, _FIELDS % len(content)
-        checksum = b"%06o\0 " % (sum(name + fields) + _REST_SUM)
-        header = name.ljust(_NAME_BYTES, b"\0"), fields, checksum, _REST
-        parts += (*header, content, _PADDING[len(content) % BLOCK])
-    return b"".join(parts)
+def sizes(members: Mapping[str, Files]) -> Int64Array:
+    """The bytes that each of N samples takes. Its files are given by suffix."""
+    blocks = np.sum([(files.sizes + 2 * BLOCK - 1) // BLOCK for files in members.values()], 0)
+    return BLOCK * blocks
 
 
-def index(archive: bytes, count: int) -> Int64Array:
+def place(keys: Files, members: Mapping[str, Files], starts: Int64Array, out: UInt8Array) -> None:
+    """Write N samples into an archive, each at its own start."""
+    places = starts.copy()
+    for suffix, files in members.items():
+        _place(keys, np.frombuffer(f".{suffix}".encode(), np.uint8), files, places, out)
+
+
+@kernel
+def _place(
+    keys: Files, suffix: UInt8Array, files: Files, places: Int64Array, out: UInt8Array
+) -> None:
+    """Moves each of the `places` on, past its new member."""
+    for number in range(len(places)):
+        at, size = places[number], files.bounds[number + 1] - files.bounds[number]
+        header, checksum = out[at : append(out, at, _HEADER)], 0
+        append(header, append_file(header, 0, keys, number), suffix)
+        for digit in range(_SIZE_DIGITS):
+            header[_SIZE_AT + _SIZE_DIGITS - 1 - digit] = _ZERO + (size >> 3 * digit & 7)
+        for byte in range(BLOCK):
+            checksum += np.int32(header[byte])
+        for digit in range(_SUM_DIGITS):
+            header[_SUM_AT + _SUM_DIGITS - 1 - digit] = _ZERO + (checksum >> 3 * digit & 7)
+        header[_SUM_AT + _SUM_DIGITS] = 0
+        end = append_file(out, at + BLOCK, files, number)
+        padding = out[end : end + -size % BLOCK]
+        for byte in range(len(padding)):
+            padding[byte] = 0
+        places[number] = end + len(padding)
+
+
+def index(archive: bytes | memoryview, count: int) -> Int64Array:
     """(count, 3) where each member's header starts, and where its name and its content end.
 
     The archive's hash must be checked first, as its checksums are not.

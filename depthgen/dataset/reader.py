@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from depthgen._runtime.arrays import as_array
 from depthgen._runtime.cores import in_threads, usable_cores
 from depthgen.codec import tar
 from depthgen.dataset import layout
+from depthgen.dataset.encoding import pack
 from depthgen.dataset.manifest import MANIFEST, MAX_MANIFEST_BYTES, read_manifest, shard_name
 from depthgen.dataset.recipe_file import is_recipe_file, read_recipe
 from depthgen.dataset.sample import UNHASHED, Archive, Sample, content_digest
 from depthgen.dataset.shards import read_shard
-from depthgen.dataset.writer import Record, ShardWriter
+from depthgen.dataset.writer import ShardWriter
 from depthgen.errors import DamagedShardError, DepthgenError
 from depthgen.faces.info import MESHES_CREDIT, ModelInfo
 from depthgen.faces.load import load_model
@@ -212,18 +214,17 @@ class OnTheFly(Dataset):
         if colour:  # it has to be what a JPEG gives back
             return super().open_frames(number, threads, colour)
         recipe, numbers = self.recipe, self.numbers(number)
+        faces, views = layout.faces_in_shard(recipe, number), np.arange(recipe.views)
         with closing(ShardWriter(self._sampler, self._renderer, threads)) as writer:
-            made = writer.each(
-                layout.faces_in_shard(recipe, number), np.arange(recipe.views), _unstored
-            )
-        order = layout.order_in_shard(recipe, number)
+            rendered, batches = zip(*writer.batches(faces, views, _unstored), strict=True)
+        order = np.argsort(np.concatenate(rendered))[layout.order_in_shard(recipe, number)]
+        images = [image for own, *_ in batches for image in own]
+        known = [np.concatenate(column) for column in list(zip(*batches, strict=True))[1:]]
 
         def frames(places: Sequence[int]) -> tuple[Frames, Int64Array]:
-            rows = np.array(places, int)
-            steps, lens, nose, pose = map(
-                np.stack, zip(*(made[n] for n in order[rows]), strict=True)
-            )
-            depth, own = Depth(to_mm(steps), lens, nose, pose), numbers[rows]
+            rows, own = order[list(places)], numbers[list(places)]
+            mm = to_mm(np.array([images[row] for row in rows.tolist()]))
+            depth = Depth(mm, *(column[rows] for column in known))
             own[~depth.has_face, 0] = -1
             return Frames(depth), own
 
@@ -233,13 +234,14 @@ class OnTheFly(Dataset):
         return self._render(self.numbers(number)[places])
 
     def _render(self, numbers: Int64Array) -> list[bytes]:
-        records: dict[int, Record] = {}
+        parts = []
         with closing(ShardWriter(self._sampler, self._renderer, usable_cores())) as writer:
             for view in np.unique(numbers[:, 2]):
                 rows = np.flatnonzero(numbers[:, 2] == view)
-                made = writer.records(numbers[rows, :2], np.array([view]))
-                records |= dict(zip(rows.tolist(), made, strict=True))
-        return [records[row].members for row in range(len(numbers))]
+                made = writer.encoded(numbers[rows, :2], np.array([view]))
+                parts += [(rows[places], part) for places, part in made]
+        data, bounds, _ = pack(parts)
+        return [bytes(data[start:end]) for start, end in pairwise(bounds.tolist())]
 
     def portraits(self, colour: bool = False) -> Iterator[tuple[Frames, Int64Array]]:
         people = self.recipe.first_id + np.arange(self.recipe.ids)
@@ -249,14 +251,14 @@ class OnTheFly(Dataset):
             yield archive.frames(range(len(few)), colour)[0], few
 
 
-def _unstored(_: Sampler, shots: Shots, developed: Iterable[tuple[slice, Images]]) -> list[Any]:
-    """Each sample's depth, lens, nose and pose, rounded as its JSON would have them."""
+def _unstored(_: Sampler, shots: Shots, developed: Iterable[tuple[slice, Images]]) -> Any:
+    """The samples' depth, lenses, noses and poses, rounded as its JSON would have them."""
     is_face = shots.contents.reshape(-1, 1) == views.FACE
     noses = np.where(is_face, shots.nose.reshape(-1, 3).round(3), NO_NOSE)
     poses = shots.cameras.world_to_camera.reshape(-1, 3, 4)[..., :3].round(8)
     poses = np.where(is_face[..., None], poses, np.eye(3))
-    steps = (image for _, made in developed for image in made["depth"])
-    return list(zip(steps, shots.cameras.lenses.reshape(-1, 4), noses, poses, strict=True))
+    steps = [image for _, made in developed for image in made["depth"]]
+    return steps, shots.cameras.lenses.reshape(-1, 4), noses, poses
 
 
 def open_one(

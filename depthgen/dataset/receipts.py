@@ -36,7 +36,7 @@ def hash_in(name: str) -> str:
     return name.split(".")[-2]
 
 
-def commit(store: Store, receipt: Receipt, data: bytes, overwrite: bool) -> None:
+def commit(store: Store, receipt: Receipt, data: bytes | memoryview, overwrite: bool) -> None:
     shard = receipt.shard
     store.replace(_name(shard.name, shard.bytes, shard.sha256), receipt.model_dump_json().encode())
     if overwrite:

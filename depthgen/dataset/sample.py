@@ -95,7 +95,7 @@ def content_digest(key: bytes, label: bytes, images: Iterable[Any]) -> bytes:
     """A shard's `content_sha256` is the hash of these, in the tar's order."""
     digest = hashlib.sha256(b"%s %s\n" % (key, label))
     for image in images:
-        digest.update(image.data)
+        digest.update(image)
     return digest.digest()
 
 
@@ -146,8 +146,10 @@ Members = dict[str, memoryview]  # by suffix
 class Archive:
     """A tar of samples in memory, which are decoded on demand. Errors name `store` and `name`."""
 
-    def __init__(self, data: bytes, recipe: Recipe, count: int, store: object, name: str) -> None:
-        self._data, self._view, self._recipe = data, memoryview(data), recipe
+    def __init__(
+        self, data: bytes | memoryview, recipe: Recipe, count: int, store: object, name: str
+    ) -> None:
+        self._view, self._recipe = memoryview(data), recipe
         self._store, self._name = store, name
         with self._naming_the_shard():
             self._places = tar.index(data, count * (len(recipe.outputs) + 2)).reshape(count, -1, 3)
@@ -164,7 +166,7 @@ class Archive:
         """A sample's key and files."""
         members, keys = {}, set()
         for header, name_end, end in self._places[place].tolist():
-            key, _, suffix = self._data[header:name_end].decode().partition(".")
+            key, _, suffix = str(self._view[header:name_end], "utf-8").partition(".")
             members[suffix] = self._view[header + tar.BLOCK : end]
             keys.add(key)
         if len(keys) > 1:

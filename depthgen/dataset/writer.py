@@ -4,15 +4,14 @@ import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property
-from io import BytesIO
+from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from depthgen.codec import jpeg, png, tar
-from depthgen.dataset import layout, receipts, sample
+from depthgen.dataset import layout, receipts
+from depthgen.dataset.encoding import Encoded, encode, pack
 from depthgen.dataset.manifest import Shard, shard_name
 from depthgen.dataset.receipts import Receipt
 from depthgen.errors import DepthgenError
@@ -22,7 +21,6 @@ from depthgen.storage.store import Store
 from depthgen.synthesis import images
 from depthgen.synthesis.images import Images
 from depthgen.synthesis.sampler import Sampler, Shots
-from depthgen.synthesis.views import CONTENTS, FACE
 from depthgen.types import Int64Array
 
 # Faces in a batch share one pass over the basis, which is too large for any cache.
@@ -39,13 +37,8 @@ class Task:
     content_sha256: str | None = None  # what it must come out as
 
 
-class Record(NamedTuple):
-    members: bytes  # a stretch of a tar
-    content_digest: bytes
-
-
 Result = TypeVar("Result")
-Finish = Callable[[Sampler, Shots, Iterable[tuple[slice, Images]]], list[Result]]
+Finish = Callable[[Sampler, Shots, Iterable[tuple[slice, Images]]], Result]
 
 
 def batch_shape(pixels: int) -> tuple[int, int]:
@@ -78,12 +71,15 @@ class ShardWriter:
         receipts.commit(store, receipt, data, task.overwrite)
         return receipt
 
-    def records(self, faces: Int64Array, views: Int64Array) -> list[Record]:
-        """These views of these faces, face by face."""
-        return self.each(faces, views, encode)
+    def encoded(self, faces: Int64Array, views: Int64Array) -> list[tuple[Int64Array, Encoded]]:
+        """These views of these faces, a few at a time, each with its `face * views + view`."""
+        batches = self.batches(faces, views, encode)
+        return [(places[part.rows], part) for places, parts in batches for part in parts]
 
-    def each(self, faces: Int64Array, views: Int64Array, finish: Finish[Result]) -> list[Result]:
-        """What `finish` makes of each of those samples."""
+    def batches(
+        self, faces: Int64Array, views: Int64Array, finish: Finish[Result]
+    ) -> list[tuple[Int64Array, Result]]:
+        """What `finish` makes of each batch of those samples."""
         view_count = len(views)
         recipe = self._sampler.recipe
         max_faces, max_views = batch_shape(recipe.pixels)
@@ -91,7 +87,7 @@ class ShardWriter:
             max_faces, max_views = 1, max_faces * max_views
         starts = list(product(range(0, len(faces), max_faces), range(0, view_count, max_views)))
 
-        def batch(start: tuple[int, int]) -> tuple[Int64Array, list[Result]]:
+        def batch(start: tuple[int, int]) -> tuple[Int64Array, Result]:
             rows = np.arange(start[0], min(start[0] + max_faces, len(faces)))
             columns = np.arange(start[1], min(start[1] + max_views, view_count))
             sampler, renderer = self._sampler.of_person(faces[rows[0], 0]), self._renderer
@@ -104,102 +100,24 @@ class ShardWriter:
             places = (rows[:, None] * view_count + columns).ravel()
             return places, finish(sampler, shots, images.render(sampler, shots, renderer, rays))
 
-        by_place: dict[int, Result] = {}
-        for places, records in self._pool.map(batch, starts):
-            by_place.update(zip(places.tolist(), records, strict=True))
-        return [by_place[place] for place in range(len(by_place))]
+        return list(self._pool.map(batch, starts))
 
     def close(self) -> None:
         """Calls in progress end with an error, after the batches that have begun."""
         self._pool.shutdown(cancel_futures=True)
         self._renderer.close()
 
-    def build(self, number: int) -> tuple[bytes, Shard]:
+    def build(self, number: int) -> tuple[memoryview, Shard]:
         """A shard's tar, and its entry for the manifest."""
         recipe = self._sampler.recipe
-        records = self.records(layout.faces_in_shard(recipe, number), np.arange(recipe.views))
-        mixed = [records[place] for place in layout.order_in_shard(recipe, number).tolist()]
-        data = b"".join([*(record.members for record in mixed), tar.END])
-        content = hashlib.sha256(b"".join(record.content_digest for record in mixed))
+        parts = self.encoded(layout.faces_in_shard(recipe, number), np.arange(recipe.views))
+        in_tar = np.argsort(layout.order_in_shard(recipe, number))
+        data, _, digests = pack([(in_tar[places], part) for places, part in parts])
+        del parts
         return data, Shard(
             name=shard_name(number),
-            samples=len(mixed),
+            samples=len(in_tar),
             bytes=len(data),
             sha256=hashlib.sha256(data).hexdigest(),
-            content_sha256=content.hexdigest(),
+            content_sha256=hashlib.sha256(digests).hexdigest(),
         )
-
-
-def encode(
-    sampler: Sampler, shots: Shots, developed: Iterable[tuple[slice, Images]]
-) -> list[Record]:
-    """N faces from V views to N * V records."""
-    recipe, numbers = sampler.recipe, shots.numbers.reshape(-1, 3).tolist()
-    contents = shots.contents.ravel().tolist()
-    columns = [
-        shots.angles_deg,
-        shots.cameras.lenses,
-        shots.cameras.world_to_camera,
-        shots.nose.round(3) if recipe.sensor else shots.nose,
-    ]
-    columns += [sampler.landmarks(shots)] if "rgb" in recipe.outputs else []
-    known = np.hstack([column.reshape(len(numbers), -1) for column in columns])
-    hashed = [name for name in recipe.outputs if name not in sample.UNHASHED]
-    stored = [
-        *(sample.MEMBERS[name].suffix for name in recipe.outputs),
-        sample.LABEL,
-        sample.METADATA,
-    ]
-    suffixes, records = [f".{suffix}".encode() for suffix in stored], []
-    for rows, made in developed:
-        with_face, without = _templates("rgb" in made, "box" in made, recipe.scene == "room")
-        # Adding zero turns -0.0 into 0.0.
-        values = (
-            np.column_stack([known[rows], *([made["box"]] if "box" in made else [])]) + 0.0
-        ).tolist()
-        files = zip(*(_files(name, made[name]) for name in recipe.outputs), strict=True)
-        pixels = zip(*(made[name] for name in hashed), strict=True)
-        for number, content, own, members, arrays in zip(
-            numbers[rows], contents[rows], values, files, pixels, strict=True
-        ):
-            key, label = sample.KEY % tuple(number), b"%d" % (number[0] if content == FACE else -1)
-            if content == FACE:
-                metadata = with_face % (*number, *own)
-            else:
-                metadata = without % (*number[1:], *own[3:7], CONTENTS[content].encode())
-            record = tar.record(key, zip(suffixes, (*members, label, metadata), strict=True))
-            records.append(Record(record, sample.content_digest(key, label, arrays)))
-    return records
-
-
-@cache
-def _templates(has_colour: bool, has_box: bool, is_room: bool) -> tuple[bytes, bytes]:
-    """The JSON of a sample with a face, and of one without, which has the same keys.
-
-    Fixed decimals keep the bytes the same in every Python, and a plain file within one tar block.
-    """
-    fields = {
-        **dict.fromkeys(["identity", "expression", "view"], "%d"),
-        **dict.fromkeys(["yaw_deg", "pitch_deg", "roll_deg"], "%.4f"),
-        "intrinsics": "[%a,%a,%a,%a]",
-        "world_to_camera": f"[{','.join(['[%.8f,%.8f,%.8f,%.5f]'] * 3)}]",
-        "nose": "[%.3f,%.3f,%.3f]",
-        **({"landmarks": f"[{','.join(['[%.2f,%.2f]'] * 5)}]"} if has_colour else {}),
-        **({"box": "[%.2f,%.2f,%.2f,%.2f]"} if has_box else {}),
-        **({"content": '"face"'} if is_room else {}),
-    }
-    empty = dict.fromkeys(fields, "null") | {"identity": "-1", "content": '"%s"'}
-    empty |= {key: fields[key] for key in ("expression", "view", "intrinsics")}
-    with_face, without = (
-        ",".join(f'"{key}":{text}' for key, text in one.items()) for one in (fields, empty)
-    )
-    return f"{{{with_face}}}".encode(), f"{{{without}}}".encode()
-
-
-def _files(output: str, arrays: Any) -> list[bytes]:
-    suffix = sample.MEMBERS[output].suffix
-    if not suffix.endswith(".npy"):
-        return (png if suffix.endswith(".png") else jpeg).encode(arrays)
-    np.save(first := BytesIO(), arrays[0])
-    header = first.getvalue()[: -arrays[0].nbytes]
-    return [header + array.tobytes() for array in arrays]

@@ -41,8 +41,8 @@ def bytes_per_sample(sampler: Sampler) -> float:
     recipe = sampler.recipe
     faces = layout.faces_in_shard(recipe, 0)[: 16 if recipe.pixels <= 512**2 else 2]
     with closing(ShardWriter(sampler, CpuRenderer(sampler.model.mesh), 1)) as writer:
-        records = writer.records(faces, np.arange(min(recipe.views, 12)))
-    return float(np.mean([len(record.members) for record in records]))
+        parts = writer.encoded(faces, np.arange(min(recipe.views, 12)))
+    return float(np.concatenate([part.sizes for _, part in parts]).mean())
 
 
 def images_per_second(sampler: Sampler, choice: Choice, cores: int) -> float:
@@ -53,9 +53,10 @@ def images_per_second(sampler: Sampler, choice: Choice, cores: int) -> float:
     max_faces, max_views = batch_shape(recipe.pixels)
     faces = np.resize(layout.faces_in_shard(recipe, 0), (threads * max_faces, 2))
     with closing(ShardWriter(sampler, renderer, threads)) as writer:
-        writer.records(faces[:1], np.arange(1))  # compiles the kernels
+        writer.encoded(faces[:1], np.arange(1))  # compiles the kernels
         images, start = 0, time.perf_counter()
         while time.perf_counter() < start + _TRIAL_S:
             faces = np.roll(faces, 1, 0)  # so that the renderer makes the meshes again
-            images += len(writer.records(faces, np.arange(min(recipe.views, max_views))))
+            parts = writer.encoded(faces, np.arange(min(recipe.views, max_views)))
+            images += sum(len(places) for places, _ in parts)
         return len(shares) * images / (time.perf_counter() - start)

@@ -23,7 +23,7 @@ from depthgen.synthesis.sampler import Sampler, Shots
 from depthgen.synthesis.views import FACE
 from depthgen.types import Float32Array, Int64Array, UInt16Array, UInt32Array
 
-_PIXELS_IN_CACHE = 16 * 128 * 128
+_PIXELS_IN_CACHE = 32 * 128 * 128
 _PART_OF_LABEL = np.array(
     [PARTS.index(part) for part in ("wall", "nothing", *(p.part for p in room.PROPS.values()))],
     np.uint8,

@@ -16,7 +16,7 @@ def test_pillow_and_decode_read_what_encode_writes(seed):
     )
     images[1] *= rng.random(images[1].shape) < 0.1
     images[2] = 2
-    for image, file in zip(images, png.encode(images), strict=True):
+    for image, file in zip(images, png.encode(images).contents(), strict=True):
         Image.open(io.BytesIO(file)).verify()
         assert (np.array(Image.open(io.BytesIO(file))) == image).all()
         png.decode(file, decoded := np.empty_like(image))
@@ -26,7 +26,7 @@ def test_pillow_and_decode_read_what_encode_writes(seed):
 def test_decode_never_returns_wrong_pixels():
     rng = np.random.default_rng(0)
     image = rng.integers(0, 50, (16, 16), np.uint16)
-    (file,), refused = png.encode(image[None]), 0
+    (file,), refused = png.encode(image[None]).contents(), 0
     for bit in rng.integers(0, 8 * len(file), 500):
         damaged = bytearray(file)
         damaged[bit // 8] ^= 1 << bit % 8

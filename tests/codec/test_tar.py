@@ -5,14 +5,23 @@ import numpy as np
 import pytest
 
 from depthgen.codec import tar
+from depthgen.codec.files import Files
 
 FILES = {f"key.n{size}": np.random.default_rng(size).bytes(size) for size in (0, 1, 511, 512, 9000)}
 
 
-def test_tarfile_reads_a_record():
-    record = tar.record(b"key", [(name[3:].encode(), data) for name, data in FILES.items()])
-    with tarfile.open(fileobj=io.BytesIO(record + tar.END)) as archive:
-        assert {m.name: archive.extractfile(m).read() for m in archive} == FILES
+def test_tarfile_reads_samples_that_were_placed_in_any_order():
+    members = {name[4:]: Files.joined([data[::-1], data]) for name, data in FILES.items()}
+    size, _ = tar.sizes(members)
+    out = np.full(2 * size, 255, np.uint8)
+    tar.place(Files.joined([b"other", b"key"]), members, np.array([size, 0]), out)
+    with tarfile.open(fileobj=io.BytesIO(out.tobytes() + tar.END)) as archive:
+        others = [(f"other{name[3:]}", data[::-1]) for name, data in FILES.items()]
+        assert [(m.name, archive.extractfile(m).read()) for m in archive] == [
+            *FILES.items(),
+            *others,
+        ]
+        assert not any(out[m.offset_data + m.size :][: -m.size % 512].any() for m in archive)
         assert {(m.mtime, m.uid, m.uname) for m in archive} == {(0, 0, "")}
 
 
