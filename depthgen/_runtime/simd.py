@@ -24,6 +24,7 @@ IS_ONE_REGISTER = "+avx512f" in (
 )
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_UNITS = {1: ir.FloatType(), 2: ir.DoubleType()}  # what loads that many floats at once
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float32) -> Any:
@@ -169,40 +170,46 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
-def _gathered(count: int, context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    """`count` neighbours at each lane's offset, as that many vectors."""
+def _gathered(
+    count: int, shifts: list[Any], context: Any, builder: Any, signature: Any, args: Any
+) -> list[Any]:
+    """For each shift, `count` neighbours from each lane's offset on, as that many vectors."""
     lanes = builder.bitcast(args[2], ir.VectorType(ir.IntType(1), LANES))
-    places = builder.fptosi(builder.select(lanes, args[1], _FLOATS(None)), _INTEGERS)
+    # Reading the offsets back from memory is quicker than taking them out of a register.
+    spilled = cgutils.alloca_once(builder, _INTEGERS)
+    builder.store(builder.fptosi(builder.select(lanes, args[1], _FLOATS(None)), _INTEGERS), spilled)
+    offsets = builder.bitcast(spilled, _INTEGERS.element.as_pointer())
     start = context.make_array(signature.args[0])(context, builder, args[0]).data
-    unit = ir.IntType(32 * count)
-    found = ir.VectorType(unit, LANES)(None)
+    rows, unit = [builder.gep(start, [shift]) for shift in shifts], _UNITS[count]
+    found = [ir.VectorType(unit, LANES)(None) for _ in rows]
     # One load a lane, which compiles everywhere and is no slower than AMD's gather instruction.
     for lane in map(ir.IntType(32), range(LANES)):
-        place = builder.gep(start, [builder.extract_element(places, lane)])
-        value = builder.load(builder.bitcast(place, unit.as_pointer()), align=4)
-        found = builder.insert_element(found, value, lane)
-    mixed = builder.bitcast(found, ir.VectorType(ir.FloatType(), count * LANES))
-    orders = (_INTEGERS(list(range(first, count * LANES, count))) for first in range(count))
-    vectors = (builder.shuffle_vector(mixed, mixed, order) for order in orders)
-    return [builder.select(lanes, vector, _FLOATS(None)) for vector in vectors]
+        offset = builder.load_atomic(builder.gep(offsets, [lane]), "monotonic", 4)
+        for number, row in enumerate(rows):
+            place = builder.gep(row, [builder.zext(offset, ir.IntType(64))])
+            value = builder.load(builder.bitcast(place, unit.as_pointer()), align=4)
+            found[number] = builder.insert_element(found[number], value, lane)
+    mixed = [builder.bitcast(one, ir.VectorType(ir.FloatType(), count * LANES)) for one in found]
+    orders = [_INTEGERS(list(range(first, count * LANES, count))) for first in range(count)]
+    return [builder.shuffle_vector(one, one, order) for one in mixed for order in orders]
 
 
 @intrinsic
 def gather(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
-    """`array[offsets]` in the lanes of the mask, and 0 in the others."""
-
-    return _VECTOR(array, _VECTOR, types.uint16), lambda *given: _gathered(1, *given)[0]
+    """`array[offsets]` in the lanes of the mask, and `array[0]` in the others."""
+    shifts = [ir.IntType(64)(0)]
+    return _VECTOR(array, _VECTOR, types.uint16), lambda *given: _gathered(1, shifts, *given)[0]
 
 
 @intrinsic
-def gather_pairs(_: Any, array: Any, offsets: Any, mask: Any) -> Any:
-    """Like `gather` at `offsets` and at `offsets + 1`, with half the loads."""
+def gather_squares(_: Any, image: Any, offsets: Any, mask: Any, width: Any) -> Any:
+    """Like `gather`, for each offset's pixel, the next, and the two below them."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pair = _gathered(2, context, builder, signature, args)
-        return context.make_tuple(builder, signature.return_type, pair)
+        four = _gathered(2, [ir.IntType(64)(0), args[3]], context, builder, signature, args)
+        return context.make_tuple(builder, signature.return_type, four)
 
-    return types.UniTuple(_VECTOR, 2)(array, _VECTOR, types.uint16), emit
+    return types.UniTuple(_VECTOR, 4)(image, _VECTOR, types.uint16, types.int64), emit
 
 
 @intrinsic

@@ -15,7 +15,7 @@ from depthgen._runtime.simd import (
     absolute,
     floor,
     gather,
-    gather_pairs,
+    gather_squares,
     load,
     maximum,
     rint,
@@ -105,7 +105,7 @@ def smooth(
     for v in range(shape[0]):
         for u in range(0, shape[1], LANES):
             centre = load(source[v + 1], u + 1)
-            if fill:
+            if fill and centre <= 0:
                 farthest = readings = splat(0)
                 for dv in range(3):
                     for du in range(3):
@@ -113,6 +113,9 @@ def smooth(
                         farthest = maximum(farthest, other)
                         readings = readings + where(other > 0, 1, 0)
                 centre = where(centre > 0, centre, where(readings > 4, farthest, 0))
+            if not centre > 0:
+                put(target, v, u, shape[1], splat(0))
+                continue
             change, weights = splat(0), splat(1e-6)
             for dv in range(3):
                 for du in range(3):
@@ -128,7 +131,7 @@ def look_up(sheet: Float32Array, shape: tuple[int, int], u: Any, v: Any) -> Any:
     """The pixels nearest to (u, v), and 0 outside the image."""
     u, v = rint(u), rint(v)
     inside = (u >= 0) & (v >= 0) & (u < shape[1]) & (v < shape[0])
-    return gather(sheet, (v + 1) * sheet.shape[1] + u + 1, inside)
+    return gather(sheet, (v + 1) * sheet.shape[1] + u + 1, inside)  # a sheet starts with a zero
 
 
 @inlined
@@ -136,7 +139,7 @@ def pixels(image: Float32Array, u: Any, v: Any) -> Any:
     """`look_up` for a plain image."""
     u, v = rint(u), rint(v)
     inside = (u >= 0) & (v >= 0) & (u < image.shape[1]) & (v < image.shape[0])
-    return gather(image, v * image.shape[1] + u, inside)
+    return where(inside, gather(image, v * image.shape[1] + u, inside), 0)
 
 
 @inlined
@@ -147,9 +150,10 @@ def interpolate(
     left, top, stride = floor(u), floor(v), sheet.shape[1]
     inside = (left >= -border) & (left < shape[1] - 1 + border)
     inside &= (top >= -border) & (top < shape[0] - 1 + border)
+    if not inside:
+        return splat(0)
     at, right, low = (top + border) * stride + left + border, u - left, v - top
-    a, b = gather_pairs(sheet, at, inside)
-    c, d = gather_pairs(sheet, at + stride, inside)
+    a, b, c, d = gather_squares(sheet, at, inside, stride)
     nearest = where(low < 0.5, where(right < 0.5, a, b), where(right < 0.5, c, d))
     change = weights = splat(0)
     for depth, share in (
@@ -160,7 +164,7 @@ def interpolate(
     ):
         weight = where(absolute(depth - nearest) < jump, share, 0)
         change, weights = change + weight * (depth - nearest), weights + weight
-    return where(nearest > 0, nearest + change / weights, 0)
+    return where(inside & (nearest > 0), nearest + change / weights, 0)
 
 
 @inlined

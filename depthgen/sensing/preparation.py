@@ -120,11 +120,14 @@ def _crop_each(
         afar = (_AFAR_MM / pixel_mm, _AFAR_MM / pixel_mm, middle, middle)
         for v in range(size):
             for u in range(0, size, LANES):
-                found, x, y, z = grid.normal(face, v, u, afar)
-                across, behind = (grid.columns(u) - middle) * pixel_mm, found - _AFAR_MM
+                across = (grid.columns(u) - middle) * pixel_mm
+                behind = load(face[v + 1], u + 1) - _AFAR_MM
                 inside = (
                     across * across + behind * behind < radius**2 - ((v - middle) * pixel_mm) ** 2
                 )
+                x = y = z = behind
+                if inside:
+                    _, x, y, z = grid.normal(face, v, u, afar)
                 for channel, values in enumerate((1 - behind * (1 / radius), x, y, z)):
                     store(rows[channel], u, where(inside, values, 0))
             for channel in range(DEPTH_CHANNELS):

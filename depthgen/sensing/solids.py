@@ -49,7 +49,7 @@ def _zigzag(turns: Any) -> Any:
 
 
 @inlined
-def _meet_ellipsoid(ray: Any, centre: Any, parting: float) -> Any:
+def _meet_ellipsoid(ray: Any, centre: Any, parting: float, hidden_from: Any) -> Any:
     """Where the ray meets it, or NaN; and how squarely, from 0 to 1."""
     x, y, z = ray
     per_length = 1 / (x * x + y * y + z * z)
@@ -57,7 +57,8 @@ def _meet_ellipsoid(ray: Any, centre: Any, parting: float) -> Any:
     dx, dy, dz = x * closest - centre[0], y * closest - centre[1], z * closest - centre[2]
     inside = 1 - (dx * dx + dy * dy + dz * dz)
     depth = closest - sqrt(inside * per_length)
-    if parting:  # wavy locks run down from the crown, and make the outline and the hairline ragged
+    # Wavy locks run down from the crown, and make the outline and the hairline ragged.
+    if parting and depth < hidden_from:
         x, y, z = x * depth - centre[0], y * depth - centre[1], z * depth - centre[2]
         around = x / (absolute(x) + absolute(z) + 0.25) + 0.06 * _zigzag(y * 0.9 + parting)
         locks = _zigzag(around * (1.5 + parting) + parting) * _zigzag(
@@ -110,7 +111,8 @@ def _draw_solid(
         m[2, 0] * at[0] + m[2, 1] * at[1] + m[2, 2] * at[2],
     )
     left, right = _extent(solid, 0, lens[0], lens[2], shape[1])
-    nearest_mm = at[2] - solid.reach[2] - 5 * solid.roughness_mm - _LOCK_MM - _STRAND_MM
+    relief_mm = 5 * solid.roughness_mm + _LOCK_MM + _STRAND_MM
+    nearest_mm = at[2] - solid.reach[2] - relief_mm
     for v in range(*_extent(solid, 1, lens[1], lens[3], shape[0])):
         down = (v - lens[3]) / lens[1]
         for u in range(left, right, LANES):
@@ -124,11 +126,13 @@ def _draw_solid(
                 across * m[2, 0] + (down * m[2, 1] + m[2, 2]),
             )
             if solid.shape == ELLIPSOID:
-                depth, squarely = _meet_ellipsoid(ray, centre, solid.parting)
+                depth, squarely = _meet_ellipsoid(ray, centre, solid.parting, before + relief_mm)
             elif solid.shape == BOX:
                 depth, squarely = _meet_box(ray, centre)
             else:
                 depth, squarely = _meet_sheet(ray, centre)
+            if not depth < before + relief_mm:
+                continue
             lump = window(fields.lumps, places[0], v, u)
             depth = depth + lump * solid.roughness_mm
             shows = (depth < before) & (depth > 1)  # false for NaN

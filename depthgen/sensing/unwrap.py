@@ -10,7 +10,7 @@ from depthgen._runtime.simd import (
     LANES,
     absolute,
     floor,
-    gather_pairs,
+    gather_squares,
     load,
     maximum,
     minimum,
@@ -55,8 +55,7 @@ def _mean_radius(radii: Float32Array, across: Any, down: Any, inside: Any) -> An
         minimum(maximum(down * GRID - 0.5, 0), GRID - 1.001),
     )
     at, right, low = floor(v) * GRID + floor(u), u - floor(u), v - floor(v)
-    a, b = gather_pairs(radii, at, inside)
-    c, d = gather_pairs(radii, at + GRID, inside)
+    a, b, c, d = gather_squares(radii, at, inside, GRID)
     upper, lower = a + (b - a) * right, c + (d - c) * right
     return upper + (lower - upper) * low
 
