@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike
 from depthgen.types import Float64Array, Int64Array, UInt64Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# As arrays, which NumPy takes more quickly than it does its own scalars.
+_SHIFTS = [np.array(bits, np.uint64) for bits in (30, 27, 31)]
+_FACTORS = [np.array(factor, np.uint64) for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)]
 _LN2 = 0.6931471805599453
 _SINE_TERMS = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 _ATANH_TERMS = [1 / (2 * k + 1) for k in range(16)]
@@ -47,9 +50,12 @@ def log(x: Float64Array) -> Float64Array:
 
 def _mix(x: UInt64Array) -> UInt64Array:
     """SplitMix64's output function."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+    x = x ^ (x >> _SHIFTS[0])
+    x *= _FACTORS[0]
+    x ^= x >> _SHIFTS[1]
+    x *= _FACTORS[1]
+    x ^= x >> _SHIFTS[2]
+    return x
 
 
 @dataclass(frozen=True)

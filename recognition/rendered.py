@@ -18,6 +18,7 @@ from recognition.provenance import Provenance
 
 _MAX_TEST_SAMPLES = 50_000_000  # a test holds a few numbers for each
 _PARTS_AT_ONCE = 16
+_PIXELS_AT_ONCE = 2**23  # in one thread of the loader
 _POSES = ["frontal", "under 35 degrees", "35 to 60 degrees", "over 60 degrees"]
 _SUBSETS = ["neutral", "expression", "pose", "pose and expression"]
 
@@ -27,11 +28,11 @@ class Rendered(Collection):
 
     capture: Capture
     uses = frozenset({"sensor", "clutter", "model"})
-    frames_at_once = FACES_AT_ONCE
 
     def __init__(self, dataset: Dataset, capture: Capture, seed: int, shift: int = 0) -> None:
         self.dataset, self._seed, self._shift = dataset, seed, shift
         self._recipe, self._is_room = dataset.recipe, dataset.recipe.scene == "room"
+        self.frames_at_once = min(max(_PIXELS_AT_ONCE // dataset.recipe.pixels, 16), 128)
         # A room has its own hair and body.
         self.capture = replace(capture, clutter=False) if self._is_room else capture
         self.has_exact_noses = self._is_room and bool(capture.clutter)

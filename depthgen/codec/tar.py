@@ -65,6 +65,33 @@ def index(archive: bytes | memoryview, count: int) -> Int64Array:
     return places[:count]
 
 
+def suffixes(archive: bytes | memoryview, places: Int64Array) -> list[str]:
+    """Those of every sample's members, in order, from its (N, members, 3) rows of `index`."""
+    names = [bytes(archive[start:end]) for start, end, _ in places[0].tolist()]
+    lengths = np.array([len(name) - name.index(b".") for name in names])
+    if not _are_alike(np.frombuffer(archive, np.uint8), places, lengths):
+        raise ValueError("a sample's files are not side by side, in the first one's order")
+    return [name.decode().partition(".")[2] for name in names]
+
+
+@kernel
+def _are_alike(archive: UInt8Array, places: Int64Array, lengths: Int64Array) -> bool:
+    """Whether each name is its sample's first key, and then the first sample's suffix."""
+    for own in places:
+        key = own[0, 1] - own[0, 0] - lengths[0]
+        for member in range(len(own)):
+            start, suffix = own[member, 0], places[0, member, 1] - lengths[member]
+            if key < 0 or own[member, 1] - start != key + lengths[member]:
+                return False
+            for at in range(key + lengths[member]):
+                if (
+                    archive[start + at]
+                    != archive[own[0, 0] + at if at < key else suffix + at - key]
+                ):
+                    return False
+    return True
+
+
 @kernel
 def _walk(archive: UInt8Array, places: Int64Array) -> int:
     """Returns how many members it found, up to the first that is damaged."""

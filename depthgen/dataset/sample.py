@@ -140,9 +140,6 @@ def parse_metadata(file: memoryview) -> Metadata:
         raise ValueError(explain(error)) from None
 
 
-Members = dict[str, memoryview]  # by suffix
-
-
 class Archive:
     """A tar of samples in memory, which are decoded on demand. Errors name `store` and `name`."""
 
@@ -153,6 +150,7 @@ class Archive:
         self._store, self._name = store, name
         with self._naming_the_shard():
             self._places = tar.index(data, count * (len(recipe.outputs) + 2)).reshape(count, -1, 3)
+            self._columns = {name: n for n, name in enumerate(tar.suffixes(data, self._places))}
 
     def __len__(self) -> int:
         return len(self._places)
@@ -162,30 +160,21 @@ class Archive:
         """(N + 1,) where each sample starts in the tar, and where the last one ends."""
         return np.append(self._places[:, 0, 0], self._places[-1, -1, 2])
 
-    def members(self, place: int) -> tuple[str, Members]:
-        """A sample's key and files."""
-        members, keys = {}, set()
-        for header, name_end, end in self._places[place].tolist():
-            key, _, suffix = str(self._view[header:name_end], "utf-8").partition(".")
-            members[suffix] = self._view[header + tar.BLOCK : end]
-            keys.add(key)
-        if len(keys) > 1:
-            raise ValueError("a sample's files are not side by side")
-        return key, members
-
     def sample(self, place: int) -> Sample:
         with self._naming_the_shard():
-            key, members = self.members(place)
+            rows = self._places[place, None]
+            name = self._view[rows[0, 0, 0] : rows[0, 0, 1]]
+            key = str(name, "utf-8").partition(".")[0]
             fields: dict[str, Any] = {
                 name: np.multiply(_NO_FACE.get(name, 0), np.nan)
                 if value is None
                 else np.array(value)
                 if isinstance(value, tuple)
                 else value
-                for name, value in parse_metadata(members[METADATA]).items()
+                for name, value in parse_metadata(*self._files(rows, METADATA)).items()
             }
-            for name in self._recipe.outputs:
-                fields[_field(name)] = self._decode([members], name)[0]
+            for output in self._recipe.outputs:
+                fields[_field(output)] = self._decode(rows, output)[0]
         return Sample(key, **fields)
 
     def frames(self, places: Iterable[int], colour: bool = False) -> tuple[Frames, Int64Array]:
@@ -193,23 +182,27 @@ class Archive:
         if colour and "rgb" not in self._recipe.outputs:
             raise DepthgenError("This dataset has no colour. Render one with --outputs depth,rgb.")
         with self._naming_the_shard():
-            samples = [self.members(place)[1] for place in places]
-            metadata: list[Any] = [parse_metadata(members[METADATA]) for members in samples]
+            rows = self._places[list(places)]
+            metadata: list[Any] = list(map(parse_metadata, self._files(rows, METADATA)))
 
             def column(name: str) -> Float32Array:
                 return np.array([one[name] or _NO_FACE[name] for one in metadata], np.float32)
 
-            mm, pose = to_mm(self._decode(samples, "depth")), column("world_to_camera")
+            mm, pose = to_mm(self._decode(rows, "depth")), column("world_to_camera")
             frames = Frames(
                 Depth(mm, column("intrinsics"), column("nose"), pose[..., :3]),
-                Colour(self._decode(samples, "rgb"), column("landmarks")) if colour else None,
+                Colour(self._decode(rows, "rgb"), column("landmarks")) if colour else None,
             )
         return frames, np.array([(m["identity"], m["expression"], m["view"]) for m in metadata])
 
-    def _decode(self, samples: list[Members], output: str) -> Any:
+    def _files(self, rows: Int64Array, suffix: str) -> list[memoryview]:
+        spans = rows[:, self._columns[suffix], ::2].tolist()
+        return [self._view[header + tar.BLOCK : end] for header, end in spans]
+
+    def _decode(self, rows: Int64Array, output: str) -> Any:
         """One output of several samples, stacked."""
         member = MEMBERS[output]
-        files = [members[member.suffix] for members in samples]
+        files = self._files(rows, member.suffix)
         if member.suffix.endswith(".npy"):
             values = np.array([np.frombuffer(file[_NPY_HEADER:], "<f4") for file in files])
             return values.reshape(len(files), *member.channels or [-1])

@@ -33,8 +33,15 @@ Images = dict[str, Any]  # by output, each with a row for each sample; and `box`
 
 
 def to_mm(depth: UInt16Array) -> Float32Array:
-    mm = depth.astype(np.float32)  # twice as quick as casting within the division
-    return np.divide(mm, np.float32(STEPS_PER_MM), mm)
+    mm = np.empty(depth.shape, np.float32)
+    _widen(depth.ravel(), mm.ravel())
+    return mm
+
+
+@kernel
+def _widen(steps: UInt16Array, mm: Float32Array) -> None:
+    for pixel in range(len(mm)):
+        mm[pixel] = np.float32(steps[pixel]) / np.float32(STEPS_PER_MM)
 
 
 def _to_steps(mm: Float32Array) -> UInt16Array:

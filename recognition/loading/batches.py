@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 import depthgen
 from depthgen import DepthgenError, Preparation
 from depthgen.portable import Streams
-from depthgen.types import Float32Array, Int64Array
+from depthgen.types import Int64Array
 from recognition.captures.layouts import Data, is_rendered, open_data
 from recognition.collection import Collection, Decoder
 from recognition.config import DataConfig, Inputs
@@ -39,12 +39,15 @@ class _Part(NamedTuple):
     rows: slice  # of the batch
 
 
-def load(
-    part: _Part, streams: Streams, inputs: Inputs, out: Mapping[str, Float32Array]
-) -> Int64Array:
+def load(part: _Part, streams: Streams, inputs: Inputs, out: Mapping[str, Tensor]) -> Int64Array:
     """Decode, simulate and prepare some samples into `out`. Returns their labels."""
     decoded = part.decode(part.places)
-    prepare_batch(part.member.captured(decoded, streams), inputs, out)
+    frames = part.member.captured(decoded, streams)
+    if all(tensor.dtype == torch.float32 for tensor in out.values()):
+        prepare_batch(frames, inputs, {name: tensor.numpy() for name, tensor in out.items()})
+    else:
+        for name, tensor in prepare_batch(frames, inputs).items():
+            out[name].copy_(tensor)
     return decoded.labels
 
 
@@ -56,6 +59,7 @@ class ShardBatches(IterableDataset[LabelledBatch]):
     By default the inputs are (B, 4, 128, 128) prepared depth. The labels are in
     `classes`. Naming a sensor also turns on `clutter`. Other keywords are those of `DataConfig`.
     Each pass is the next epoch. With `workers`, it starts loader processes of its own.
+    `dtype=torch.float16` halves what they send, and rounds by less than the shards do.
     """
 
     def __init__(
@@ -66,10 +70,16 @@ class ShardBatches(IterableDataset[LabelledBatch]):
         *,
         inputs: Inputs | Preparation | None = None,
         workers: int = 0,
+        dtype: torch.dtype = torch.float32,
         **settings: Any,
     ) -> None:
         if batch_size < 1 or workers < 0:
             raise DepthgenError("batch_size should be at least 1, and workers at least 0.")
+        if dtype not in (torch.float32, torch.float16):
+            raise DepthgenError(
+                f"dtype is {dtype}. Only float32 and float16 keep depth's precision."
+            )
+        self.dtype = dtype
         config = DataConfig.gather(
             None, settings | {"sensor": sensor or ("none" if is_rendered(data) else None)}
         )
@@ -203,7 +213,7 @@ class ShardBatches(IterableDataset[LabelledBatch]):
         def parts(step: int) -> Iterator[_Part]:
             row = 0
             for which, member in enumerate(members):
-                at_once = member.frames_at_once
+                at_once = min(member.frames_at_once, -(-self.batch_size // threads))
                 for block, places in share(which, step % lanes).take(
                     *stretch(which, *bounds[step])
                 ):
@@ -212,13 +222,13 @@ class ShardBatches(IterableDataset[LabelledBatch]):
                         yield _Part(member, decode, few, slice(row, row := row + len(few)))
 
         def fill(part: _Part) -> Int64Array:
-            out = {name: buffer.array[part.rows] for name, buffer in buffers.items()}
+            out = {name: buffer.own[part.rows] for name, buffer in buffers.items()}
             return load(part, streams, self.inputs, out)
 
         with ThreadPoolExecutor(threads) as pool:
             for step in range(start.step, len(self), stride):
                 shapes = input_shapes(self.inputs, int(np.ptp(bounds[step])))
-                buffers = {name: allocate(shape) for name, shape in shapes.items()}
+                buffers = {name: allocate(shape, self.dtype) for name, shape in shapes.items()}
                 labels = np.concatenate(list((pool.map if threads > 1 else map)(fill, parts(step))))
                 tensors = {name: buffer.tensor for name, buffer in buffers.items()}
                 yield (

@@ -13,11 +13,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
-
-from depthgen.types import Float32Array
 
 _MAX_KEPT = 12
 _CLOSE_ON_EXEC = 1
@@ -26,16 +23,16 @@ _MAP_FILE = "_new_shared_fd_cpu"
 
 
 class Buffer(NamedTuple):
-    array: Float32Array  # to fill
+    own: Tensor  # to fill
     tensor: Tensor  # the same memory, to hand on
 
 
-Allocator = Callable[[tuple[int, ...]], Buffer]
+Allocator = Callable[[tuple[int, ...], torch.dtype], Buffer]
 
 
-def private(shape: tuple[int, ...]) -> Buffer:
-    array = np.empty(shape, np.float32)
-    return Buffer(array, torch.from_numpy(array))
+def private(shape: tuple[int, ...], dtype: torch.dtype) -> Buffer:
+    tensor = torch.empty(shape, dtype=dtype)
+    return Buffer(tensor, tensor)
 
 
 def for_a_worker() -> Allocator:
@@ -55,7 +52,7 @@ class _Block:
         os.ftruncate(self._file, size)
         self._memory = mmap.mmap(self._file, size)
 
-    def lend(self, shape: tuple[int, ...]) -> Buffer | None:
+    def lend(self, shape: tuple[int, ...], dtype: torch.dtype) -> Buffer | None:
         """None while it is on loan.
 
         The tensor gets an opening of the file of its own, which is locked. Its descriptor travels
@@ -69,18 +66,18 @@ class _Block:
             except BlockingIOError:
                 return None
             storage = getattr(torch.UntypedStorage, _MAP_FILE)(loan.fileno(), self.size)
-        tensor = torch.empty(0, dtype=torch.float32).set_(storage).view(shape)
-        return Buffer(np.frombuffer(self._memory, np.float32).reshape(shape), tensor)
+        tensor = torch.empty(0, dtype=dtype).set_(storage).view(shape)
+        return Buffer(torch.frombuffer(self._memory, dtype=dtype).view(shape), tensor)
 
 
 class _Pool:
     def __init__(self) -> None:
         self._blocks: deque[_Block] = deque(maxlen=_MAX_KEPT)
 
-    def take(self, shape: tuple[int, ...]) -> Buffer:
-        size = 4 * math.prod(shape)
+    def take(self, shape: tuple[int, ...], dtype: torch.dtype) -> Buffer:
+        size = dtype.itemsize * math.prod(shape)
         for block in self._blocks:
-            if block.size == size and (buffer := block.lend(shape)):
+            if block.size == size and (buffer := block.lend(shape, dtype)):
                 return buffer
         self._blocks.append(_Block(size))
-        return self.take(shape)
+        return self.take(shape, dtype)

@@ -65,6 +65,7 @@ def train(
         config.batch_size // world.size,
         inputs=inputs,
         workers=workers,
+        dtype=torch.float32 if distributed.device().type == "cpu" else torch.float16,
         seed=config.seed,
     )
     steps = config.epochs * len(batches)

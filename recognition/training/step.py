@@ -96,7 +96,7 @@ class Trainer:
         """Returns the loss and the accuracy. `progress` runs from 0 to 1 over the whole run."""
         # A full margin from the first step can keep an untrained network from learning at all.
         margin = self.config.margin * min(progress / _MARGIN_RAMP, 1)
-        batch = {name: x.to(self.device, non_blocking=True) for name, x in batch.items()}
+        batch = {name: x.to(self.device, non_blocking=True).float() for name, x in batch.items()}
         inputs = self.objective.network.architecture.inputs
         mirror_half(batch, inputs)
         if self.config.bias_mm and inputs.depth and inputs.depth.template:

@@ -1,9 +1,10 @@
+import tarfile
 import zlib
 
 import numpy as np
 import pytest
 
-from depthgen import Recipe, open_dataset, render_dataset
+from depthgen import Recipe, render_dataset
 from depthgen.codec.compress import compress
 
 
@@ -43,7 +44,7 @@ def test_noise_fits_beside_images_that_made_its_codes_the_longest():
 
 def test_faces_come_out_about_as_small_as_zlibs_fastest_level(head, tmp_path):
     render_dataset(Recipe(ids=4, expr=2), tmp_path, head)
-    shard = open_dataset(tmp_path).open_shard(0)
-    streams = [shard.members(place)[1]["depth.png"][41:-16] for place in range(len(shard))]
+    with tarfile.open(tmp_path / "000000.tar") as shard:
+        streams = [shard.extractfile(m).read()[41:-16] for m in shard if m.name.endswith(".png")]
     theirs = sum(len(zlib.compress(zlib.decompress(stream), 1)) for stream in streams)
     assert sum(map(len, streams)) < 1.1 * theirs

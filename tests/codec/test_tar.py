@@ -37,3 +37,19 @@ def test_index_reads_what_tarfile_writes():
     for archive, count in (data, 4), (data, 6), (data[: places[-1, 2] - 1], 5), (b"", 10**12):
         with pytest.raises(ValueError, match="whole files"):
             tar.index(archive, count)
+
+
+@pytest.mark.parametrize(
+    "last",
+    ["bb.png bb.json", "b.json b.png", "b.png c.json", "b.png bb.json", "b.png b.jsox", "a b"],
+)
+def test_every_sample_must_have_the_first_ones_members_side_by_side(last):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=tarfile.USTAR_FORMAT) as out:
+        for name in "a.png", "a.json", *last.split():
+            out.addfile(tarfile.TarInfo(name))
+    places = tar.index(data := file.getvalue(), 4).reshape(2, 2, 3)
+    if last == "bb.png bb.json":
+        assert tar.suffixes(data, places) == ["png", "json"]
+    else:
+        with pytest.raises(ValueError, match="side by side"):
+            tar.suffixes(data, places)

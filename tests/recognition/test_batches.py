@@ -236,3 +236,14 @@ def test_real_captures_are_served_too(index):
 def test_workers_need_no_private_name_of_torch(dataset, monkeypatch):
     monkeypatch.setattr("recognition.loading.shared_memory._MAP_FILE", "gone")
     assert samples(small(dataset, workers=2)) == epoch(dataset, 0, 2)
+
+
+@pytest.mark.parametrize(("scaling", "mm", "workers"), [("metric", 90, 1), ("aligned", 5, 0)])
+def test_half_precision_rounds_by_less_than_the_shards_do(dataset, scaling, mm, workers):
+    settings = {"sensor": "kinect-v2", "inputs": Preparation(size=32, scaling=scaling)}
+    ((full, labels),) = ShardBatches(dataset, **settings)
+    ((half, others),) = ShardBatches(dataset, dtype=torch.float16, workers=workers, **settings)
+    assert (half.dtype, others.tolist()) == (torch.float16, labels.tolist())
+    assert 0 < (half - full)[:, 0].abs().max() * mm < 0.05
+    with pytest.raises(DepthgenError, match="precision"):
+        ShardBatches(dataset, dtype=torch.bfloat16)
