@@ -8,6 +8,7 @@ provider:
 
 auth:
   ssh_user: YOUR_USER
+  ssh_private_key: YOUR_KEY_FILE # Ray copies it to the head, which starts the workers with it
 
 min_workers: 2
 max_workers: 2
@@ -27,10 +28,12 @@ setup_commands:
 
 # The dashboard, which accepts jobs, listens on loopback only: `ray dashboard` tunnels to it.
 head_start_ray_commands:
+  - ray stop # so that `ray up` works a second time
   - >-
     RAY_AUTH_MODE=token ray start --head --port=6379 --dashboard-host=127.0.0.1
     --metrics-export-port=44207 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
+  - ray stop
   - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --metrics-export-port=44207

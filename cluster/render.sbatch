@@ -12,5 +12,8 @@
 #SBATCH --requeue
 set -euo pipefail
 
+# Only the GPUs that Slurm gave this task, as with `sbatch --gpus=1`. Unset, it would mean all.
+export CUDA_VISIBLE_DEVICES="${CUDA_VISIBLE_DEVICES-}"
+
 part=$((SLURM_ARRAY_TASK_ID - SLURM_ARRAY_TASK_MIN + 1))
 exec depthgen render "$@" --shards "$part/$SLURM_ARRAY_TASK_COUNT"

@@ -144,7 +144,8 @@ def find(run: Location, with_tensors: bool = True) -> Checkpoint | None:
         with safetensors.safe_open(path, "pt") as file:
             metadata = _parse((file.metadata() or {}).get("recognition", "{}"), path)
             names = file.offset_keys() if with_tensors else []
-            return Checkpoint(metadata, {name: file.get_tensor(name) for name in names})
+            # Copies, because Windows cannot replace a file that is still mapped.
+            return Checkpoint(metadata, {name: file.get_tensor(name).clone() for name in names})
     except (safetensors.SafetensorError, OSError) as error:
         raise DepthgenError(
             f"{path} is cut short, damaged or not a checkpoint ({error})."

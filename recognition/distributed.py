@@ -2,17 +2,21 @@
 
 import gc
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import distributed
 
 from depthgen import DepthgenError, usable_cores
+
+_DEVICE_FILES = Path("/dev")
 
 
 class World(NamedTuple):
@@ -48,6 +52,19 @@ def device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", World.current().local_rank)
     return torch.device("cpu")
+
+
+def refuse_an_unusable_gpu() -> None:
+    """A CUDA build of torch that finds no GPU on a machine that has one needs a newer driver."""
+    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ and not re.match(
+        r"\d|GPU|MIG", os.environ["CUDA_VISIBLE_DEVICES"]
+    )
+    if torch.version.cuda and not is_hidden and any(_DEVICE_FILES.glob("nvidia[0-9]*")):
+        raise DepthgenError(
+            f"This machine has an NVIDIA GPU that this torch, built for CUDA {torch.version.cuda},"
+            " cannot use. CUDA 13 needs driver 580 or later: update it, or install torch for an"
+            " older CUDA. To train on the CPU, give --preset quick."
+        )
 
 
 @cache

@@ -10,6 +10,8 @@ from PIL import Image
 
 import depthgen
 from benchmarks.features.bench import Against, importing
+from benchmarks.features.rendering import render_command
+from benchmarks.slow_s3 import slow_s3
 from benchmarks.timing import call, command, process
 
 DATASETS = {"small": {"ids": 12, "expr": 3}, "large": {"ids": 1500, "expr": 4}}
@@ -73,11 +75,16 @@ def stock_loader(folder, workers):
     return epoch(inputs.batched(384), workers, len(depthgen.open_dataset(folder)), 50)
 
 
-def loader(data, workers):
+def loader(data, workers, scaling="metric", half=False):
+    import torch
+
     import recognition
 
-    next(iter(recognition.ShardBatches(depthgen.Recipe(ids=1, expr=1), sensor="kinect-v2")))
-    batches = recognition.ShardBatches(data, sensor="kinect-v2")
+    inputs = depthgen.Preparation(scaling=scaling, size=128 if scaling == "metric" else 48)
+    settings = {"sensor": "kinect-v2", "inputs": inputs}
+    settings["dtype"] = torch.float16 if half else torch.float32
+    next(iter(recognition.ShardBatches(depthgen.Recipe(ids=1, expr=1), **settings)))
+    batches = recognition.ShardBatches(data, **settings)
     return epoch(batches, workers, batches.samples)
 
 
@@ -120,8 +127,25 @@ def loaders(bench):
     stored = call(loader, folder, cores)
     bench.add(f"Load {count}, in {cores} workers", stock, python=stored)
     bench.add(f"Load {count}, with no workers", stock, python=call(loader, folder, 0))
+    bench.add(f"Load {count} as float16", stock, python=call(loader, folder, cores, "metric", True))
+    bench.add(f"Load {count}, aligned", stock, python=call(loader, folder, cores, "aligned"))
     flying = call(loader, depthgen.open_dataset(folder).recipe, cores)
     bench.add(f"Load {count} on the fly", Against("From shards", stored.seconds), python=flying)
 
 
-GROUPS = {f.__name__: f for f in (commands, loaders)}
+def object_storage(bench):
+    recipe, folder, url = bench.recipe(ids=2500, expr=4), bench.folder / "local", "s3://bucket/a"
+    render_command(bench.recipe(ids=1, expr=1), bench.folder / "warm", "builtin")
+    local, cores = render_command(recipe, folder, "builtin"), depthgen.usable_cores()
+    with slow_s3():
+        job = f"{recipe.samples:,}, S3 at 50 MB/s a connection"
+        floor = Against("To a disk", local.seconds)
+        bench.add(f"Render {job}", floor, render_command(recipe, url, "builtin"))
+        floor = Against("From a disk", call(loader, folder, cores).seconds)
+        bench.add(f"Load {job}", floor, python=call(loader, url, cores))
+        floor = Against("From a disk", command("depthgen", "verify", folder).seconds)
+        bench.add(f"`verify` {job}", floor, command("depthgen", "verify", url))
+    shutil.rmtree(folder)
+
+
+GROUPS = {f.__name__: f for f in (commands, loaders, object_storage)}

@@ -108,7 +108,6 @@ def outputs(bench):
 def places(bench):
     from depthgen._runtime.cores import usable_cores
     from tests.support.cluster import SMALL, loopback_cluster
-    from tests.support.s3 import loopback_s3
 
     model, cores = bench.models[0], usable_cores()
     for recipe in bench.recipe(ids=5, expr=2), bench.recipe(ids=1100, expr=9):
@@ -117,10 +116,6 @@ def places(bench):
             cluster.add_node(num_cpus=cores // 2, **SMALL)
             timings = both(bench, recipe, model, ray=cluster.address)
         bench.add(f"Render {recipe.samples:,} on two Ray nodes", floor, **timings)
-        with loopback_s3() as s3:
-            timings = both(bench, recipe, model, url="s3://bucket/faces")
-            s3.rm(s3.find("bucket"))
-        bench.add(f"Render {recipe.samples:,} to S3", floor, **timings)
 
 
 def growth(bench):

@@ -106,11 +106,15 @@ def _read_modes(file: h5py.File, group: str, modes: Float32Array) -> None:
         raise DepthgenError(f"its {group} variances are negative, infinite or NaN")
     parts = (file.get(f"{group}/version/{part}Version") for part in ("major", "minor"))
     version = tuple(0 if part is None else int(np.ravel(part)[0]) for part in parts)
-    # Before version 0.9 the columns were stored already scaled.
     scale = np.sqrt(variance) if version >= (0, 9) else np.float32(1)
     for first in range(0, len(modes), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         np.multiply(stored[rows], scale, out=modes[rows])
+    if version < (0, 9):
+        # Such columns are mostly scaled already, but a converter may have left the version out.
+        lengths = np.sqrt(np.einsum("ij,ij->j", modes, modes, dtype=np.float64))
+        if np.allclose(lengths, 1, 0.01) and not np.allclose(lengths, np.sqrt(variance), 0.01):
+            modes *= np.sqrt(variance)
 
 
 def _text(file: h5py.File, name: str) -> str:

@@ -20,7 +20,7 @@ from depthgen.faces.model import (
 )
 from depthgen.storage.hub import HubFile, download
 
-FILE = HubFile("google/gnm-v3", "v3_0/gnm_head.npz")
+FILE = HubFile("google/gnm-v3", "v3_0/gnm_head.npz", "c01e90d298d82301f9fd18f54806be751775cb7c")
 SHA256 = "61d78bbfb4ad8e0b38495804a4caef3214d3df00f8c3f68761e63b41ce3747eb"
 _MM_PER_M = np.float32(1000)
 # The file has no landmarks. These are the heaviest vertices of its makers' 68 points.

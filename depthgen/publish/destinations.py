@@ -1,12 +1,14 @@
 """Places to publish to: any store, or a dataset repo on the Hugging Face hub."""
 
 import hashlib
+import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import Any, Protocol
 
 from depthgen.dataset.manifest import MAX_MANIFEST_BYTES, PLAN
 from depthgen.errors import DepthgenError, StorageError
@@ -14,10 +16,13 @@ from depthgen.storage import open_store
 
 _HUB_REPO = re.compile(r"(?:hf://|https://huggingface\.co/)(?:datasets/)?([\w.-]+/[\w.-]+)/?")
 _MAX_FILE_BYTES = 20_000_000_000  # more than any shard
+_MAX_HUB_FILES = 10_000  # in one folder
+_PAUSES_S = (15, 30, 60, 120, 300, 600, 900, 900, 900)  # the hub counts commits by the hour
 
 
 class Destination(Protocol):
     batch_bytes: int  # how much to hand to `put` at once
+    max_files: float
 
     def sizes(self) -> dict[str, int]: ...
 
@@ -29,7 +34,7 @@ class Destination(Protocol):
 
 
 class StoreDestination:
-    batch_bytes = 0
+    batch_bytes, max_files = 0, float("inf")
 
     def __init__(self, location: str) -> None:
         self._store = open_store(location)
@@ -56,6 +61,7 @@ class StoreDestination:
 
 class HubDestination:
     batch_bytes = 1_000_000_000  # the hub limits commits an hour
+    max_files: float = _MAX_HUB_FILES - 1  # it adds .gitattributes
 
     def __init__(self, repo: str, public: bool) -> None:
         from huggingface_hub import HfApi
@@ -68,11 +74,11 @@ class HubDestination:
 
     def sizes(self) -> dict[str, int]:
         """Makes the repo if it is not there."""
-        with self._reporting():
-            self._api.create_repo(
-                self._repo, repo_type="dataset", private=not self._public, exist_ok=True
-            )
-            info = self._api.dataset_info(self._repo, files_metadata=True)
+        private, api = not self._public, self._api
+        self._ask(
+            lambda: api.create_repo(self._repo, repo_type="dataset", private=private, exist_ok=True)
+        )
+        info = self._ask(lambda: api.dataset_info(self._repo, files_metadata=True))
         if bool(info.private) == self._public:
             is_now, advice = ("private", "leave out") if info.private else ("public", "add")
             raise DepthgenError(
@@ -82,10 +88,9 @@ class HubDestination:
         return {file.rfilename: file.size or 0 for file in info.siblings or []}
 
     def read(self, name: str) -> bytes:
-        with self._reporting(), TemporaryDirectory() as folder:
-            return Path(
-                self._api.hf_hub_download(self._repo, name, repo_type="dataset", cache_dir=folder)
-            ).read_bytes()
+        with TemporaryDirectory() as folder:
+            fetch = partial(self._api.hf_hub_download, repo_type="dataset", cache_dir=folder)
+            return Path(self._ask(lambda: fetch(self._repo, name))).read_bytes()
 
     def sha256(self, name: str) -> str:
         return self._hashes.get(name) or hashlib.sha256(self.read(name)).hexdigest()
@@ -93,21 +98,31 @@ class HubDestination:
     def put(self, files: dict[str, bytes]) -> None:
         from huggingface_hub import CommitOperationAdd
 
-        additions = [CommitOperationAdd(name, data) for name, data in files.items()]
-        with self._reporting():
-            self._api.create_commit(
+        def commit() -> object:
+            additions = [CommitOperationAdd(name, data) for name, data in files.items()]
+            return self._api.create_commit(
                 self._repo, additions, commit_message=f"Add {min(files)}", repo_type="dataset"
             )
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # the client's own errors and its HTTP library's
-            raise StorageError(
-                f"Cannot publish to {self}: {' '.join(str(error).split())}"
-                " (`hf auth login` signs in; the same command resumes)."
-            ) from error
+        self._ask(commit)
+
+    def _ask(self, request: Callable[[], Any]) -> Any:
+        """Waits out the hub's rate limit, for up to an hour."""
+        pauses = list(_PAUSES_S)
+        while True:
+            try:
+                return request()
+            except Exception as error:  # the client's own errors and its HTTP library's
+                answer: Any = getattr(error, "response", None)
+                if not pauses or getattr(answer, "status_code", None) != 429:
+                    raise StorageError(
+                        f"Cannot publish to {self}: {' '.join(str(error).split())}"
+                        " (`hf auth login` signs in; the same command resumes)."
+                    ) from error
+            asked, pause = answer.headers.get("Retry-After", ""), pauses.pop(0)
+            pause = min(int(asked), 3600) if asked.isdecimal() else pause
+            logging.getLogger("depthgen").warning("The hub is busy. Waiting %d s.", pause)
+            time.sleep(pause)
 
 
 def open_destination(location: str, public: bool) -> Destination:

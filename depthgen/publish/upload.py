@@ -17,6 +17,7 @@ from depthgen.publish.preview import contact_sheet
 from depthgen.types import Location, Progress, no_progress
 
 CHECKSUMS, PREVIEW = "SHA256SUMS", "preview.png"
+_OTHER_FILES = 6  # beside the shards
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,12 @@ def publish_dataset(
     source, place = StoredDataset(dataset), open_destination(os.fspath(destination), public)
     manifest, store = source.manifest, source.store
     with_shards = manifest.model.redistributable if shards is None else shards
+    if with_shards and len(manifest.shards) + _OTHER_FILES > place.max_files:
+        raise DepthgenError(
+            f"{place} takes {place.max_files:,} files, and this dataset has"
+            f" {len(manifest.shards):,} shards. Render it with a larger --shard-size, or publish"
+            " with --no-shards."
+        )
     damage = find_damage(manifest, lambda n: read_shard(store, manifest.shards[n]), progress)
     for number, problem in damage.items():
         raise DamagedShardError(store, manifest.shards[number].name, problem)

@@ -152,6 +152,11 @@ def dry_run(
 
 
 def _job(recipe: Recipe, out: Location, source: FaceModel | Location | None) -> Job:
+    if os.fspath(out).startswith("hf://"):
+        raise DepthgenError(
+            "The hub allows too few commits an hour to be rendered to. Render to a folder, and then"
+            " run `depthgen publish FOLDER hf://datasets/OWNER/NAME`."
+        )
     store = open_store(out)
     model = load_model(source)
     job = Job(Sampler(recipe, model), store)

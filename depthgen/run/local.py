@@ -85,6 +85,9 @@ def _serve() -> None:
     keep_freed_memory()
     answers, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)  # what drivers print must not mix with the answers
+    # On Windows, loading SciPy's BLAS hangs while another thread waits on standard input.
+    tasks = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def answer(number: int, future: Future[Receipt]) -> None:
         error = future.exception()
@@ -95,10 +98,10 @@ def _serve() -> None:
 
     with suppress(EOFError, pickle.UnpicklingError):
         # With the parent's path, it finds the modules that a user's own model comes from.
-        sys.path[:], job, threads, device = pickle.load(sys.stdin.buffer)
+        sys.path[:], job, threads, device = pickle.load(tasks)
         worker = ThreadWorker(pickle.loads(job), threads, device)
         while True:
-            task = pickle.load(sys.stdin.buffer)
+            task = pickle.load(tasks)
             worker.submit(task).add_done_callback(partial(answer, task.number))
     os._exit(0)
 

@@ -20,7 +20,8 @@ from depthgen.dataset.receipts import Receipt
 from depthgen.dataset.writer import Task
 from depthgen.errors import BackendError, DepthgenError, WorkerLostError
 from depthgen.render.backends import Choice, choose
-from depthgen.run.worker import Job, Node, Shape, ThreadWorker, Worker, fit
+from depthgen.run.placement import NEW_GPU, Node, Shape, fit, missing
+from depthgen.run.worker import Job, ThreadWorker, Worker
 from depthgen.storage.store import UNFINISHED, Store
 
 # Read when Ray is imported. Under `uv run` it would upload the working folder, datasets and all.
@@ -30,11 +31,11 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 try:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-except ModuleNotFoundError as missing:
+except ModuleNotFoundError as absent:
     raise DepthgenError(
         "--ray and RAY_ADDRESS need Ray, which is not installed. Install depthgen with its cluster"
         ' extra: pip install ".[cluster]" in a clone.'
-    ) from missing
+    ) from absent
 
 log = logging.getLogger("depthgen")
 
@@ -198,8 +199,9 @@ class RayExecutor:
             self._broken[0].started.result()
         if now > self._counted_at + _RECOUNT_S:
             self._counted_at = now
-            shape, count = fit(self._nodes(), self._backend, self._max_cores, is_crowded)
-            self._start_workers(job, shape, min(count, shards_left + len(self._broken)))
+            needs_gpu = self._backend == "egl" and not self._software
+            shapes = fit(self._nodes(), self._backend, needs_gpu, self._max_cores, is_crowded)
+            self._start_workers(job, shapes[: shards_left + len(self._broken)])
         return list(self._ready)
 
     def dismiss(self, worker: Worker) -> None:
@@ -226,6 +228,9 @@ class RayExecutor:
 
     def _admit(self, worker: _RayWorker) -> None:
         self._starting.remove(worker)
+        if worker.shape == NEW_GPU:  # the next count finds its node
+            worker.close()
+            return
         try:
             worker.started.result()
         except BackendError as error:
@@ -241,15 +246,21 @@ class RayExecutor:
         else:
             self._ready.append(worker)
 
-    def _start_workers(self, job: Job, shape: Shape, count: int) -> None:
-        for worker in [worker for worker in self._starting if worker.shape != shape]:
+    def _start_workers(self, job: Job, shapes: list[Shape]) -> None:
+        for worker in [worker for worker in self._starting if worker.shape not in shapes]:
             self._starting.remove(worker)
             worker.close()
-        cores = sum(w.shape.threads for w in (*self._starting, *self._ready, *self._broken))
-        slots = job.slots(shape.threads)
-        for _ in range(count - -(-cores // shape.threads)):
-            needs = {"num_cpus": shape.threads, "num_gpus": shape.gpus, "max_concurrency": slots}
-            actor = ray.remote(**needs)(_Actor).remote()
+        present = (worker.shape for worker in (*self._starting, *self._ready, *self._broken))
+        for shape in missing(shapes, present):
+            if shape == NEW_GPU and self._starting:  # it would take their GPU
+                continue
+            slots = job.slots(shape.threads)
+            needs: dict[str, Any] = {"num_cpus": shape.threads, "num_gpus": shape.gpus}
+            if shape.node:
+                needs["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
+                    shape.node, soft=False
+                )
+            actor = ray.remote(max_concurrency=slots, **needs)(_Actor).remote()
             started = actor.start.remote(
                 self._job, self._token, self._backend, self._software, shape.threads
             )

@@ -1,10 +1,9 @@
 """What the scheduler needs from whoever renders shards, and the worker that does it in-process."""
 
-import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from depthgen.dataset.receipts import Receipt
 from depthgen.dataset.writer import ShardWriter, Task, batch_shape
@@ -13,7 +12,7 @@ from depthgen.render.egl.devices import Device
 from depthgen.storage.store import Store
 from depthgen.synthesis.sampler import Sampler
 
-# About 10 us of each sample hold the GIL, so a process stops gaining from more threads than this.
+# About 5 us of each sample hold the GIL, so a process stops gaining from more threads than this.
 THREADS_PER_PROCESS = {"cpu": 8, "egl": 4}
 
 
@@ -35,11 +34,12 @@ class Job:
             return None
 
     def slots(self, threads: int) -> int:
-        """Shards in flight that keep this many threads busy while one more is being stored."""
+        """Shards in flight that keep this many threads busy while others are being stored."""
         recipe = self.sampler.recipe
         faces, views = batch_shape(recipe.pixels)
         batches = -(-recipe.faces_per_shard // faces) * -(-recipe.views // views)
-        return 1 + -(-threads // batches)
+        storing = 1 + threads // 4 if self.store.is_remote else 1
+        return storing + -(-threads // batches)
 
 
 class Worker(Protocol):
@@ -86,39 +86,3 @@ class ThreadWorker:
     def close(self) -> None:
         self._writer.close()
         self._shards.shutdown(cancel_futures=True)
-
-
-class Node(NamedTuple):
-    id: str
-    cores: int
-    gpus: int
-
-
-class Shape(NamedTuple):
-    threads: int
-    gpus: float
-
-
-def fit(
-    nodes: list[Node], backend: str, max_cores: int | None, is_crowded: bool
-) -> tuple[Shape, int]:
-    """A worker's shape, and how many to ask for: those that fit and, with no cap, one more.
-
-    On a cluster that other jobs crowd, only the smallest worker may find room.
-    """
-    with_gpus = [node for node in nodes if node.gpus and backend == "egl"]
-    # The cores that go with each GPU, or each node's cores.
-    pools = [max(node.cores // node.gpus, 1) for node in with_gpus for _ in range(node.gpus)]
-    pools = pools or [node.cores for node in nodes]
-    largest = 1 if is_crowded else min(THREADS_PER_PROCESS[backend], max_cores or math.inf)
-
-    def cores_used(threads: int) -> int:
-        used = sum(pool // threads for pool in pools) * threads
-        return min(used, max_cores // threads * threads) if max_cores else used
-
-    # Each process holds shards in memory, so a few idle cores are better than many small workers.
-    enough = 0.85 * cores_used(1)
-    threads = max(t for t in range(1, int(largest) + 1) if cores_used(t) >= enough) if pools else 1
-    share = math.floor(1e4 / (max(pools) // threads)) / 1e4 if with_gpus else 0
-    count = cores_used(threads) // threads + 1
-    return Shape(threads, share), min(count, max_cores // threads) if max_cores else count

@@ -14,6 +14,8 @@ from depthgen.storage.store import TEMPORARY, UNFINISHED
 class LocalStore:
     """A `Store` that writes to a temporary name in `unfinished/`, syncs, and then renames."""
 
+    is_remote = False
+
     def __init__(self, folder: Path) -> None:
         self._shown = str(folder)
         self.folder = folder.absolute()

@@ -15,6 +15,8 @@ class Store(Protocol):
     A store can be pickled, and `str(store)` is fit to print.
     """
 
+    is_remote: bool  # a write then spends most of its time waiting
+
     def read(self, name: str, max_bytes: int) -> bytes | None:
         """The file, or None if it is missing. Of a longer one, `max_bytes + 1` bytes."""
         ...

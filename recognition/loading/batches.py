@@ -4,8 +4,9 @@ import operator
 import os
 import signal
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -197,8 +198,8 @@ class ShardBatches(IterableDataset[LabelledBatch]):
         data, lanes, root = self._data, start.lanes or stride, Streams.seeded(self.seed)
         bounds, streams = self._bounds(lanes), root.child("epoch", start.epoch)
         members, sizes = data.members, [sum(member.block_sizes) for member in data.members]
-        kept = lanes // int(np.gcd(lanes, stride))
-        openers = [lru_cache(kept)(member.open_block) for member in members]
+        reader = ThreadPoolExecutor(1)
+        held: dict[tuple[int, int], dict[int, Future[Decoder]]] = defaultdict(dict)
 
         def stretch(which: int, first: int, last: int) -> tuple[int, int]:
             start, end = (depthgen.interleave(sizes, int(at))[which] for at in (first, last))
@@ -210,6 +211,17 @@ class ShardBatches(IterableDataset[LabelledBatch]):
             ends = stretch(which, own[0, 0], own[-1, 1])
             return Share(members[which].block_sizes, order, start.epoch, *ends)
 
+        def opened(which: int, lane: int, block: int) -> Decoder:
+            """Each lane holds one block of each dataset, and reads its next meanwhile."""
+            member, own = members[which], held[which, lane]
+            if not own or next(iter(own)) != block:
+                early = own.get(block)
+                own.clear()
+                own[block] = early or reader.submit(member.open_block, block, self.inputs, threads)
+                if member.is_stored and (then := share(which, lane).after(block)) is not None:
+                    own[then] = reader.submit(member.open_block, then, self.inputs, 1)
+            return own[block].result()
+
         def parts(step: int) -> Iterator[_Part]:
             row = 0
             for which, member in enumerate(members):
@@ -217,7 +229,7 @@ class ShardBatches(IterableDataset[LabelledBatch]):
                 for block, places in share(which, step % lanes).take(
                     *stretch(which, *bounds[step])
                 ):
-                    decode = openers[which](block, self.inputs, threads)
+                    decode = opened(which, step % lanes, block)
                     for few in np.split(places, range(at_once, len(places), at_once)):
                         yield _Part(member, decode, few, slice(row, row := row + len(few)))
 
@@ -225,7 +237,7 @@ class ShardBatches(IterableDataset[LabelledBatch]):
             out = {name: buffer.own[part.rows] for name, buffer in buffers.items()}
             return load(part, streams, self.inputs, out)
 
-        with ThreadPoolExecutor(threads) as pool:
+        with reader, ThreadPoolExecutor(threads) as pool:
             for step in range(start.step, len(self), stride):
                 shapes = input_shapes(self.inputs, int(np.ptp(bounds[step])))
                 buffers = {name: allocate(shape, self.dtype) for name, shape in shapes.items()}

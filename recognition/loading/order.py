@@ -73,6 +73,11 @@ class Share:
             yield block, places
             at += len(places)
 
+    def after(self, block: int) -> int | None:
+        """The block that is taken next."""
+        used = self._blocks[np.diff(self._ends, prepend=0) > 0].tolist()
+        return next(iter(used[used.index(block) + 1 :]), None)
+
     def _places(self, block: int) -> Int64Array:
         if self._latest[0] != block:
             own, order = (

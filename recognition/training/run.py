@@ -50,6 +50,8 @@ def with_preset(config: Config) -> Config:
         if on.type == "cuda"
         else f"the CPU (threads: {torch.get_num_threads()})"
     )
+    if on.type == "cpu" and not config.preset:
+        distributed.refuse_an_unusable_gpu()
     preset = config.preset or ("paper" if on.type == "cuda" else "quick")
     announce(
         "Preset: %s%s. Device: %s.", preset, "" if config.preset else ", the default here", place

@@ -55,9 +55,10 @@ def test_both_landmark_forms_are_matched_on_the_reference_mesh(tmp_path, toy):
     assert load_model(basel.write(tmp_path / "2017.H5", arrays)).landmarks == toy.landmarks
 
 
-def test_an_old_file_has_its_columns_already_scaled(tmp_path, toy):
+@pytest.mark.parametrize("scaled", [("shape", "expression"), ("shape",), ()])
+def test_a_file_with_no_version_may_have_its_columns_scaled_or_not(tmp_path, toy, scaled):
     arrays = {name: value for name, value in basel.arrays().items() if "version" not in name}
-    for group in "shape", "expression":
+    for group in scaled:
         arrays[f"{group}/model/pcaBasis"] *= np.sqrt(arrays[f"{group}/model/pcaVariance"])
     assert np.allclose(
         load_model(basel.write(tmp_path / "a.h5", arrays)).mesh.basis, toy.mesh.basis

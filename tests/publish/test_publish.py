@@ -159,7 +159,8 @@ def test_a_hub_repo_is_private_unless_asked_and_gets_the_manifest_last(
 ):
     with loopback_hub(tmp_path) as (hub, env):
         command = ("publish", dataset, "hf://datasets/me/faces")
-        complete(*command, env=env)
+        hub["busy"] = 2
+        assert "The hub is busy" in complete(*command, env=env)
         assert (hub["private"], hub["commits"][-1]) == (True, ["manifest.json"])
         assert hub["files"] == {file.name: file.read_bytes() for file in published.iterdir()}
         hub["commits"].clear()
@@ -170,6 +171,12 @@ def test_a_hub_repo_is_private_unless_asked_and_gets_the_manifest_last(
         ]
         hub["private"] = False
         assert "exists and is public" in complete(*command, env=env, status=1)
+
+
+def test_the_hub_is_not_rendered_to_or_given_too_many_files(dataset, monkeypatch):
+    assert "depthgen publish" in run("render", "--out=hf://datasets/me/faces", status=1).output
+    monkeypatch.setattr("depthgen.publish.destinations.HubDestination.max_files", 8)
+    assert "3 shards" in run("publish", dataset, "hf://datasets/me/faces", status=1).output
 
 
 class Page(html.parser.HTMLParser):

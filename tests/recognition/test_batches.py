@@ -15,6 +15,7 @@ from depthgen import DepthgenError, Preparation, Recipe, render_dataset
 from recognition import ShardBatches
 from recognition.config import Inputs
 from recognition.loading.order import batch_bounds
+from tests.support.commands import wait_until
 
 RECIPE = Recipe(ids=53, expr=1, views=3, size=32, shard_size=24, first_id=100)
 SMALL = Inputs(depth=Preparation(size=16))
@@ -247,3 +248,17 @@ def test_half_precision_rounds_by_less_than_the_shards_do(dataset, scaling, mm, 
     assert 0 < (half - full)[:, 0].abs().max() * mm < 0.05
     with pytest.raises(DepthgenError, match="precision"):
         ShardBatches(dataset, dtype=torch.bfloat16)
+
+
+def test_the_next_shard_and_no_other_is_read_while_one_is_served(dataset, monkeypatch):
+    from depthgen.dataset import reader
+
+    read, plain = [], reader.read_shard
+    monkeypatch.setattr(reader, "read_shard", lambda *given: read.append(given[1]) or plain(*given))
+    batches = iter(ShardBatches(dataset, batch_size=2, inputs=SMALL))
+    next(batches)
+    wait_until(lambda: len(read) == 2, 30)
+    next(batches)
+    assert len(read) == 2
+    list(batches)
+    assert sorted(shard.name for shard in read) == [f"{n:06}.tar" for n in range(RECIPE.shards)]

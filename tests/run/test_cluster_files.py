@@ -1,15 +1,19 @@
 """The files in cluster/, as far as they can be checked with no cluster."""
 
 import os
+import runpy
 import shlex
 import subprocess
+import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import kubernetes_validate
 import yaml
 
 from depthgen.cli.render import render
-from tests.support.commands import SCRIPTS_FIRST, contents
+from depthgen.synthesis.recipe import OUTPUTS
+from tests.support.commands import SCRIPTS_FIRST, complete, contents, count_shards
 
 CLUSTER = Path(__file__).parents[2] / "cluster"
 
@@ -20,7 +24,9 @@ def test_the_ray_config_fits_rays_schema_and_its_commands_parse():
 
     config = yaml.safe_load((CLUSTER / "ray.yaml").read_text())
     validate_config(prepare_config(dict(config)))
-    for command in config["head_start_ray_commands"] + config["worker_start_ray_commands"]:
+    assert "ssh_private_key" in config["auth"]
+    for first, command in config["head_start_ray_commands"], config["worker_start_ray_commands"]:
+        assert first == "ray stop"
         token, _, _, *arguments = shlex.split(command)
         assert token == "RAY_AUTH_MODE=token"
         assert start.make_context("start", arguments).params["dashboard_host"] in (
@@ -47,6 +53,47 @@ def test_the_ray_jobs_pods_and_policy_fit_kubernetes_schemas():
         render.make_context("render", shlex.split(job["spec"]["entrypoint"])[2:]).params["ids"]
         == 10000
     )
+
+
+def test_rays_autoscaler_reads_the_ray_jobs_cluster():
+    from ray.autoscaler._private.kuberay.autoscaling_config import (
+        _derive_autoscaling_config_from_ray_cr as derive,
+    )
+
+    job, _ = yaml.safe_load_all((CLUSTER / "rayjob.yaml").read_text())
+    cluster = {"metadata": {"name": "a", "namespace": "b"}, "spec": job["spec"]["rayClusterSpec"]}
+    kinds = derive(cluster)["available_node_types"]
+    assert [(one["resources"]["CPU"], one["resources"].get("GPU")) for one in kinds.values()] == [
+        (0, None),
+        (16, 1),
+    ]
+
+
+def test_the_workers_image_needs_nothing_that_it_leaves_out(tmp_path):
+    left_out = runpy.run_path(CLUSTER / "worker_requirements.py")["LEFT_OUT"]
+    listed = subprocess.check_output(
+        [sys.executable, CLUSTER / "worker_requirements.py"], text=True
+    )
+    assert ("numba" in listed, "ray[" in listed, "torch" in listed) == (True, True, False)
+    assert f'"anny=={version("anny")}"' in (CLUSTER / "Dockerfile").read_text()
+    for name in left_out - {"anny"}:
+        (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError(__name__)")
+    without = {"env": {"PYTHONPATH": str(tmp_path)}, "cwd": tmp_path}
+    outputs = f"--outputs={','.join(OUTPUTS)}"
+    complete("render", "--ids=2", "--expr=1", "--views=2", "--scene=room", outputs, **without)
+    complete("publish", "dataset", "published", **without)
+    assert count_shards(tmp_path / "published") == 1
+
+
+def test_a_slurm_task_sees_only_the_gpus_that_it_was_given(tmp_path):
+    (fake := tmp_path / "depthgen").write_text('#!/bin/sh\necho "[${CUDA_VISIBLE_DEVICES-all}]"')
+    fake.chmod(0o755)
+    task = {f"SLURM_ARRAY_TASK_{key}": "1" for key in ("ID", "MIN", "COUNT")}
+    task["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
+    for given, seen in ({}, b"[]\n"), ({"CUDA_VISIBLE_DEVICES": "3"}, b"[3]\n"):
+        assert (
+            subprocess.check_output(["bash", CLUSTER / "render.sbatch"], env=task | given) == seen
+        )
 
 
 def test_the_slurm_scripts_tasks_make_the_whole_dataset(job, reference, tmp_path):

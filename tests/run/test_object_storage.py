@@ -1,15 +1,28 @@
 import hashlib
 import json
+import random
 import signal
 import socketserver
+import sys
 import threading
 
 import fsspec
 import pytest
 
 from depthgen import open_dataset
+from depthgen.errors import StorageError
 from depthgen.storage.remote import RemoteStore
+from depthgen.storage.s3 import PART_BYTES
 from tests.support.commands import ask, complete, run, start, wait_until
+from tests.support.s3 import INTERCEPTORS
+
+THREE_PARTS = random.Random(0).randbytes(2 * PART_BYTES + 5)
+
+
+@pytest.fixture
+def intercept():
+    yield INTERCEPTORS.append
+    INTERCEPTORS.clear()
 
 
 def objects(fs, folder):
@@ -52,6 +65,62 @@ def test_create_has_one_winner(s3):
     store = RemoteStore("s3://bucket/race")
     assert [store.create("name", data) for data in (b"first", b"second")] == [True, False]
     assert store.read("name", 100) == b"first"
+
+
+def test_a_large_shard_travels_over_several_connections_at_once(s3, intercept):
+    store, together = RemoteStore("s3://bucket/large"), threading.Barrier(3, timeout=60)
+    seen = []
+
+    def wait_for_the_others(request):
+        if "partNumber" in request["QUERY_STRING"] or "HTTP_RANGE" in request:
+            seen.append((request["REQUEST_METHOD"], together.wait()))
+
+    intercept(wait_for_the_others)
+    assert store.create("000000.tar", THREE_PARTS)
+    assert not store.create("000000.tar", THREE_PARTS[::-1])
+    assert store.read("000000.tar", len(THREE_PARTS)) == THREE_PARTS
+    assert [method for method, _ in seen] == ["PUT"] * 6 + ["GET"] * 3
+    assert not s3.list_multipart_uploads("bucket")
+
+
+def test_a_failed_part_publishes_nothing_and_tidying_drops_only_our_own_parts(s3, intercept):
+    store = RemoteStore("s3://bucket/parts")
+    intercept(lambda request: "partNumber=2" in request["QUERY_STRING"] and (403, "AccessDenied"))
+    with pytest.raises(StorageError, match="AccessDenied"):
+        store.create("000000.tar", THREE_PARTS)
+    assert (store.sizes(), s3.list_multipart_uploads("bucket")) == ({}, [])
+    others = ["parts/film.mp4", "parts/more/000001.tar", "parts2/000001.tar"]
+    for key in "parts/000001.tar", *others:
+        s3.call_s3("create_multipart_upload", Bucket="bucket", Key=key)
+    store.tidy()
+    assert sorted(left["Key"] for left in s3.list_multipart_uploads("bucket")) == others
+    s3.clear_multipart_uploads("bucket")
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "times"),
+    [(501, "NotImplemented", 99), (409, "ConditionalRequestConflict", 2)],
+)
+def test_a_store_that_refuses_conditional_writes_for_good_or_for_now(
+    s3, intercept, job, status, code, times
+):
+    refusals, url = [(status, code)] * times, f"s3://bucket/{code}"
+    intercept(lambda request: "HTTP_IF_NONE_MATCH" in request and refusals and refusals.pop())
+    run(*job, url, "--ids=3")
+    assert len(refusals) < times
+    assert not RemoteStore(url).create("manifest.json", b"another")
+    assert len(open_dataset(url)) == 720
+
+
+def test_azures_secure_scheme_is_written_in_one_step(monkeypatch):
+    from fsspec.implementations.memory import MemoryFileSystem
+
+    class Azure(MemoryFileSystem):
+        protocol, mv = "abfss", None
+
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "abfss", Azure)
+    store = RemoteStore("abfss://container/faces")
+    assert [store.create("name", data) for data in (b"first", b"second")] == [True, False]
 
 
 def test_a_missing_bucket_is_a_clear_error(s3, job):

@@ -1,3 +1,5 @@
+import random
+from collections import Counter
 from concurrent.futures import Future
 
 import pytest
@@ -6,8 +8,8 @@ from depthgen.dataset.writer import Task
 from depthgen.errors import DepthgenError, StorageError, WorkerLostError
 from depthgen.render.egl.devices import Device
 from depthgen.run.local import divide_cores
+from depthgen.run.placement import NEW_GPU, Node, Shape, fit, missing
 from depthgen.run.scheduler import Scheduler, Timeouts
-from depthgen.run.worker import Node, Shape, fit
 
 BRISK = Timeouts(first_pause_s=0, first_shard_s=0.05, shard_s=0.05, no_worker_s=0.05, tick_s=0.001)
 
@@ -80,14 +82,35 @@ def test_a_machine_uses_every_core_and_every_gpu():
 @pytest.mark.parametrize(
     ("nodes", "backend", "cap", "expected"),
     [
-        ([(32, 0), (32, 0)], "cpu", None, (Shape(8, 0), 9)),
-        ([(6, 0), (6, 0)], "cpu", None, (Shape(6, 0), 3)),
-        ([(1, 0), (1, 0)], "cpu", None, (Shape(1, 0), 3)),
-        ([(32, 0)], "cpu", 12, (Shape(6, 0), 2)),
-        ([(64, 0), (16, 1)], "egl", None, (Shape(4, 0.25), 5)),
-        ([(96, 8)], "egl", None, (Shape(4, 0.3333), 25)),
-        ([], "cpu", None, (Shape(1, 0), 1)),
+        ([(32, 0), (32, 0)], "cpu", None, {Shape(8): 9}),
+        ([(6, 0), (6, 0)], "cpu", None, {Shape(6): 3}),
+        ([(1, 0), (1, 0)], "cpu", None, {Shape(1): 3}),
+        ([(32, 0)], "cpu", 12, {Shape(6): 2}),
+        ([(64, 0), (16, 1)], "egl", None, {Shape(4, 0.25, "1"): 4, NEW_GPU: 1}),
+        ([(96, 8)], "egl", None, {Shape(4, 0.3333, "0"): 24, NEW_GPU: 1}),
+        ([(96, 8)], "egl", 32, {Shape(4, 1, "0"): 8}),
+        ([(32, 8), (64, 1)], "egl", 96, {Shape(4, 1, "0"): 8, Shape(4, 0.0625, "1"): 16}),
+        ([], "cpu", None, {Shape(1): 1}),
+        ([], "egl", None, {NEW_GPU: 1}),
+        ([(2, 0)], "egl", 64, {NEW_GPU: 1}),
     ],
 )
 def test_a_cluster_is_cut_into_workers_that_fill_it(nodes, backend, cap, expected):
-    assert fit([Node("", *node) for node in nodes], backend, cap, is_crowded=False) == expected
+    nodes = [Node(str(number), *node) for number, node in enumerate(nodes)]
+    assert Counter(fit(nodes, backend, backend == "egl", cap, is_crowded=False)) == expected
+
+
+def test_packing_workers_as_ray_does_uses_every_gpu_and_overfills_nothing():
+    rng = random.Random(0)
+    for _ in range(300):
+        nodes = [Node(str(n), rng.randint(8, 200), rng.randint(1, 8)) for n in range(3)]
+        shapes = fit(nodes, "egl", True, None, is_crowded=False)
+        for node in nodes:
+            own, cards = [shape for shape in shapes if shape.node == node.id], [0.0] * node.gpus
+            for shape in own:
+                card = next(n for n, used in enumerate(cards) if used + shape.gpus < 1 + 1e-9)
+                cards[card] += shape.gpus
+            assert all(cards)
+            assert sum(shape.threads for shape in own) <= node.cores
+        lost = shapes.pop(rng.randrange(len(shapes)))
+        assert missing([lost, *shapes], shapes) == [lost]

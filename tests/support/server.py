@@ -28,7 +28,7 @@ def serving(handler):
 @contextmanager
 def loopback_hub(home):
     """Yields the hub's state, and the environment that points a child process at it."""
-    hub = {"files": {}, "commits": [], "private": None}
+    hub = {"files": {}, "commits": [], "private": None, "busy": 0}
 
     class Handler(BaseHTTPRequestHandler):
         def log_message(self, *_):
@@ -43,6 +43,7 @@ def loopback_hub(home):
                 "X-Repo-Commit",
                 found[0] if (found := re.search("[0-9a-f]{40}", self.path)) else "a" * 40,
             )
+            self.send_header("Retry-After", "0")
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body)
 
@@ -86,6 +87,9 @@ def loopback_hub(home):
                         ]
                     }
                 )
+            elif "/commit/" in self.path and hub["busy"]:
+                hub["busy"] -= 1
+                self.answer({"error": "You have exceeded the rate limit"}, 429)
             elif "/commit/" in self.path:
                 added = [
                     line["value"]
