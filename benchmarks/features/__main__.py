@@ -9,7 +9,8 @@ size of all of a job's processes, and counts shared pages in each.
 A peer renders for 3 s and the stock reader takes 6,000 samples; their times are scaled to the job.
 So are the floors that are networks. The plain port is Led3D layer for layer in float32, at batch
 64. The GNM-sized and FLAME-sized models are ellipsoids with those models' counts of vertices and
-modes. Ray's nodes, of one core each, and the S3 server are on loopback and share the cores.
+modes. Ray's nodes, of one core each, and an S3 server that is held to 50 MB/s a connection
+are on loopback and share the cores.
 """
 
 import os
@@ -18,12 +19,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks.features import learning, reading, rendering
+from benchmarks.features import arrays, cameras, learning, reading, rendering
 from benchmarks.features.bench import Bench
 from depthgen._runtime.cores import usable_cores
 from tests.support.loopback import LOOPBACK_ONLY
 
-GROUPS = rendering.GROUPS | reading.GROUPS | learning.GROUPS
+GROUPS = rendering.GROUPS | reading.GROUPS | arrays.GROUPS | cameras.GROUPS | learning.GROUPS
 
 
 @click.command(help=__doc__)

@@ -44,9 +44,9 @@ class Row(NamedTuple):
     def __str__(self):
         both, against = (self.command, self.python), self.against
         lead = f", {against.seconds / self.slower:.1f}x" * against.is_peer
-        cells = [self.job, *(f"{took.seconds:.2f}" if took else "" for took in both)]
+        cells = [self.job, *(f"{took.seconds:.3g}" if took else "" for took in both)]
         cells += [show_bytes(max(took.peak_bytes for took in both if took))]
-        cells += [f"{against.name}: {against.seconds:.2f}{lead}", f"{self.gap:.1f}"]
+        cells += [f"{against.name}: {against.seconds:.3g}{lead}", f"{self.gap:.1f}"]
         return f"| {' | '.join(cells)} |"
 
 

@@ -26,9 +26,9 @@ def render_call(recipe, out, model, ray=None):
 
 
 def render_command(recipe, out, model, *more, environment=None):
-    options = [
-        f"--{name}={getattr(recipe, name)}" for name in ("ids", "expr", "views", "size", "seed")
-    ]
+    options = [f"--{name}={getattr(recipe, name)}" for name in ("ids", "expr", "views", "seed")]
+    options += ["--size={1}x{0}".format(*recipe.shape)]
+    options += [f"--scene={recipe.scene}"]
     options += [f"--outputs={','.join(recipe.outputs)}", f"--model={model}", f"--out={out}"]
     return command("depthgen", "render", *options, *more, environment=environment)
 
@@ -105,6 +105,21 @@ def outputs(bench):
     bench.add(f"Render {many().samples:,} of the built-in head with labels", floor, **labelled)
 
 
+def rooms(bench):
+    both(
+        bench,
+        bench.recipe(ids=1, expr=1, scene="room", outputs="landmarks,parts,captured"),
+        "builtin",
+    )
+    many = partial(bench.recipe, ids=250, expr=2, views=3, size=(512, 424))
+    floor = Against("Portraits of that size", both(bench, many(), "builtin")["command"].seconds)
+    for outputs in "depth", "captured", "landmarks,parts,captured":
+        recipe = many(scene="room", outputs=outputs)
+        bench.add(
+            f"Render {recipe.samples:,} rooms: {outputs}", floor, **both(bench, recipe, "builtin")
+        )
+
+
 def places(bench):
     from depthgen._runtime.cores import usable_cores
     from tests.support.cluster import SMALL, loopback_cluster
@@ -129,4 +144,4 @@ def growth(bench):
         )
 
 
-GROUPS = {f.__name__: f for f in (start_up, models, shapes, outputs, places, growth)}
+GROUPS = {f.__name__: f for f in (start_up, models, shapes, outputs, rooms, places, growth)}

@@ -43,7 +43,7 @@ def _place(
         for digit in range(_SIZE_DIGITS):
             header[_SIZE_AT + _SIZE_DIGITS - 1 - digit] = _ZERO + (size >> 3 * digit & 7)
         for byte in range(BLOCK):
-            checksum += np.int32(header[byte])
+            checksum += int(header[byte])
         for digit in range(_SUM_DIGITS):
             header[_SUM_AT + _SUM_DIGITS - 1 - digit] = _ZERO + (checksum >> 3 * digit & 7)
         header[_SUM_AT + _SUM_DIGITS] = 0

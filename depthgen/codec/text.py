@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from depthgen._runtime.jit import inlined, kernel
 from depthgen.codec.files import Files, append_file
-from depthgen.types import Float64Array, Int64Array, UInt8Array
+from depthgen.types import Int64Array, UInt8Array
 
 _FIELD = re.compile(rb"%(?:0(\d)d|d|\.(\d)f|(a))")
 _MAX_CHARACTERS = 26  # of a number
@@ -28,7 +29,7 @@ def _parsed(template: bytes) -> tuple[Files, Int64Array]:
     return Files.joined(parts[::4]), np.array(fields, np.int64).reshape(-1, 2)
 
 
-def fill(template: bytes, columns: Sequence[Float64Array | Int64Array]) -> Files:
+def fill(template: bytes, columns: Sequence[ArrayLike]) -> Files:
     """`template % row` for each row of these columns side by side.
 
     It knows `%d`, `%03d`, `%.3f` and `%a`. It rounds as `np.round` does, and never writes -0.

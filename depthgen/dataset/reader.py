@@ -83,11 +83,11 @@ class Dataset(ABC):
     def __iter__(self) -> Iterator[Sample]:
         """The next shard is read meanwhile."""
         with ThreadPoolExecutor(1) as pool:
-            ahead = pool.submit(self.open_shard, 0)
+            ahead = pool.submit(self.open_shard, 0, usable_cores())
             for number in range(self.recipe.shards):
                 archive = ahead.result()
                 if number + 1 < self.recipe.shards:
-                    ahead = pool.submit(self.open_shard, number + 1)
+                    ahead = pool.submit(self.open_shard, number + 1, usable_cores())
                 yield from map(archive.sample, range(len(archive)))
 
     def __getitem__(self, index: int) -> Sample:
@@ -169,8 +169,9 @@ class StoredDataset(Dataset):
 
     def _records(self, number: int, places: Int64Array) -> list[bytes]:
         if number not in self._bounds:
-            self._bounds[number] = self.open_shard(number).bounds
-        bounds = self._bounds[number] + -self._bounds[number] % tar.BLOCK
+            bounds = self.open_shard(number).bounds
+            self._bounds[number] = bounds + -bounds % tar.BLOCK
+        bounds = self._bounds[number]
         spans = np.column_stack([bounds[places], bounds[places + 1]]).tolist()
         return [self.store.read_range(shard_name(number), *span) or b"" for span in spans]
 
@@ -219,12 +220,12 @@ class OnTheFly(Dataset):
             rendered, batches = zip(*writer.batches(faces, views, _unstored), strict=True)
         order = np.argsort(np.concatenate(rendered))[layout.order_in_shard(recipe, number)]
         images = [image for own, *_ in batches for image in own]
-        known = [np.concatenate(column) for column in list(zip(*batches, strict=True))[1:]]
+        lenses, noses, poses = map(np.concatenate, list(zip(*batches, strict=True))[1:])
 
         def frames(places: Sequence[int]) -> tuple[Frames, Int64Array]:
             rows, own = order[list(places)], numbers[list(places)]
             mm = to_mm(np.array([images[row] for row in rows.tolist()]))
-            depth = Depth(mm, *(column[rows] for column in known))
+            depth = Depth(mm, lenses[rows], noses[rows], poses[rows])
             own[~depth.has_face, 0] = -1
             return Frames(depth), own
 

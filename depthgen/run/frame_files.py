@@ -1,13 +1,14 @@
 """Writes rendered rooms as a depth camera's own files, to try a recogniser or a program on."""
 
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from depthgen._runtime.cores import in_threads
 from depthgen._runtime.files import Output, local_path
+from depthgen.codec import png
 from depthgen.dataset.reader import open_one
+from depthgen.dataset.sample import Sample
 from depthgen.errors import DepthgenError
 from depthgen.faces.model import FaceModel
 from depthgen.sensing.sensors import DEFAULT_SENSOR, Sensor, load_sensor
@@ -50,9 +51,12 @@ def write_frames(
         for number in range(views)
     }
     unit_mm = min(camera.unit_mm, 1)  # a PNG cannot hold metres
-    for sample in open_one(recipe, model):
+
+    def write(sample: Sample) -> None:
         assert sample.captured_mm is not None
         values = np.rint(sample.captured_mm / unit_mm).clip(0, 65535).astype(np.uint16)
-        Image.fromarray(values).save(file := BytesIO(), "PNG")
-        outputs[sample.identity, sample.expression].write(file.getvalue(), is_quiet=True)
+        (file,) = png.encode(values[None]).contents()
+        outputs[sample.identity, sample.expression].write(file, is_quiet=True)
+
+    list(in_threads(write, open_one(recipe, model)))
     return [output.path for output in outputs.values()]

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import cv2
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import optimize
 
+from depthgen._runtime.cores import in_threads
 from depthgen.errors import DepthgenError
 from depthgen.sensing import noise
 from depthgen.sensing.measure import GRAIN, WHITE
@@ -21,6 +24,10 @@ _PIXELS_PER_FRAME = 20_000
 _CLIP = 3.5
 # 1, z, z^2 and (z - 0.6)^2. A positive mix of them stays positive beyond what was measured.
 _CURVES = np.array([(1, 0, 0), (0, 1, 0), (0, 0, 1), (0.36, -1.2, 1)]).T
+_OFFSETS = np.arange(-12, 13)
+_BELL = np.exp(-(_OFFSETS**2) / 8) / np.exp(-(_OFFSETS**2) / 8).sum()  # a sigma of 2 pixels
+_BENT = _BELL * (_OFFSETS**2 - 4) / 16  # its second derivative
+_NARROW = _BELL[4:-4] / _BELL[4:-4].sum()
 _WINDOW = 9  # real noise is alike over a few pixels, and a smaller window takes it for shape
 
 
@@ -34,11 +41,20 @@ class Band:
     pixels: int
 
 
+@cache
 def _residual_filter() -> Float64Array:
     """A pixel, less the quadric that best fits the window around it."""
     y, x = np.mgrid[:_WINDOW, :_WINDOW].reshape(2, -1) - _WINDOW // 2
     terms = np.column_stack([x**0, x, y, x * x, x * y, y * y])
     return (np.eye(len(x)) - terms @ np.linalg.pinv(terms))[len(x) // 2].reshape(_WINDOW, -1)
+
+
+def _filtered(image: Float32Array, along: Float64Array, down: Float64Array) -> Float32Array:
+    return cv2.sepFilter2D(image, -1, along, down, borderType=cv2.BORDER_REFLECT)
+
+
+def _residuals(image: Float32Array) -> Float32Array:
+    return cv2.filter2D(image, -1, _residual_filter(), borderType=cv2.BORDER_REFLECT)
 
 
 def _smooth_pixels(mm: Float32Array, focal_px: float) -> tuple[Float64Array, int, int]:
@@ -47,18 +63,18 @@ def _smooth_pixels(mm: Float32Array, focal_px: float) -> tuple[Float64Array, int
     Also how many pixels lie amid such a surface, and how many of those have no reading.
     """
     is_read = mm > 0
-    weight = ndimage.gaussian_filter(is_read.astype(np.float32), 2)
-    surface = ndimage.gaussian_filter(mm, 2) / np.maximum(weight, 1e-6)
-    pitch_mm = np.maximum(surface, 1) / focal_px
-    slope = ndimage.maximum_filter(np.hypot(*np.gradient(surface)) / pitch_mm, _WINDOW - 2)
-    bend = np.abs(ndimage.gaussian_laplace(surface - np.median(surface), 2, truncate=6))
+    weight = _filtered(is_read.astype(np.float32), _NARROW, _NARROW)
+    surface = _filtered(mm, _NARROW, _NARROW) / np.maximum(weight, 1e-6)
+    pitch_mm, relief = np.maximum(surface, 1) / focal_px, surface - np.median(surface[::4, ::4])
+    slope = cv2.dilate(cv2.magnitude(*np.gradient(surface)) / pitch_mm, np.ones((_WINDOW - 2,) * 2))
+    bend = np.abs(_filtered(relief, _BENT, _BELL) + _filtered(relief, _BELL, _BENT))
     is_flat = (slope < _MAX_SLOPE) & (bend < _MAX_BEND_PER_MM * pitch_mm**2)
-    ring = np.zeros((7, 7), bool)
-    ring[::3, ::3], ring[3, 3] = True, False
-    is_amid = is_flat & ndimage.binary_erosion(is_read, ring)
-    filled = ndimage.uniform_filter(is_read.astype(np.float32), _WINDOW, mode="constant")
+    ring = np.zeros((7, 7), np.uint8)
+    ring[::3, ::3], ring[3, 3] = 1, 0
+    is_amid = is_flat & (cv2.erode(is_read.view(np.uint8), ring, borderValue=0) > 0)
+    filled = cv2.blur(is_read.astype(np.float32), (_WINDOW,) * 2, borderType=cv2.BORDER_CONSTANT)
     is_used = is_flat & is_read & (filled > 0.9)
-    residuals = ndimage.correlate(np.where(is_read, mm, surface), _residual_filter())
+    residuals = _residuals(np.where(is_read, mm, surface))
     found = np.column_stack([mm[is_used], residuals[is_used]])
     few = found[:: len(found) // _PIXELS_PER_FRAME + 1].astype(np.float64)
     return few, int(is_amid.sum()), int((is_amid & ~is_read).sum())
@@ -81,11 +97,12 @@ def _band(readings: Float64Array, residuals: Float64Array, gain: float) -> Band:
 
 def fit(frames: Iterable[Float32Array], like: Sensor) -> tuple[dict[str, Any], list[Band]]:
     """The keys of a sensor that were measured, and the bands that they were fitted to."""
-    found, amid, missing = zip(*(_smooth_pixels(mm, like.focal_px) for mm in frames), strict=True)
+    each = in_threads(lambda mm: _smooth_pixels(mm, like.focal_px), frames)
+    found, amid, missing = zip(*each, strict=True)
     readings, residuals = np.concatenate(found).T
     fields = noise.fields()
     simulated = (WHITE * fields.white + GRAIN * fields.grain)[:, : noise.PERIOD]
-    gain = float(ndimage.correlate(simulated, _residual_filter(), mode="wrap").std())
+    gain = float(_residuals(simulated).std())
     numbers = (np.log(readings) / np.log(_BAND)).astype(int)
     bands = [
         _band(readings[own], residuals[own], gain)
