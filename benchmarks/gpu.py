@@ -20,7 +20,7 @@ import numpy as np
 import depthgen
 from benchmarks import peers
 from benchmarks.headline import time_depthgen
-from benchmarks.stages import stage_costs
+from benchmarks.stages import after_rendering, stage_costs
 from depthgen import Recipe, RunOptions
 from depthgen.render.backends import choose
 from depthgen.synthesis.recipe import OUTPUTS
@@ -123,6 +123,12 @@ def main(source, out, images, names, seconds):
         record("images a second, EGL", whole_job, "egl", images)
         record("images a second, CPU", whole_job, "cpu", -(-images // 3))
         record("microseconds an image, EGL", stage_costs, model, Recipe(), choice.devices[0])
+        record(
+            "microseconds of CPU an image after rendering",
+            after_rendering,
+            model,
+            min(images, 10_000),
+        )
         for name in filter(None, names.split(",")):
             record(f"images a second, {name}", peer, name)
         for preset in "quick", "paper":

@@ -87,9 +87,12 @@ class _Free:
         pass
 
 
-def after_rendering(model: FaceModel, shards: int = 3) -> float:
+def after_rendering(model: FaceModel, shard_size: int = 10_000, shards: int = 3) -> float:
     """Microseconds of CPU an image, over all of a worker's threads, up to its files on disk."""
-    sampler, views = Sampler(Recipe(ids=10_000), model), np.arange(12)
+    sampler, views = (
+        Sampler(Recipe(ids=10_000, shard_size=max(shard_size, 12)), model),
+        np.arange(12),
+    )
     shots = sampler.shots(layout.faces_in_shard(sampler.recipe, 0)[:BATCH_FACES], views)
     free = _Free(open_renderer(model.mesh, None).render(shots.weights, shots.cameras))
     with tempfile.TemporaryDirectory() as folder, closing(ShardWriter(sampler, free, 1)) as writer:

@@ -1,5 +1,6 @@
 """Puts the captures in files into a gallery, in memory or stored."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,15 +18,18 @@ from recognition.captures.layouts import open_data, open_loose
 from recognition.checkpoint import Network, load_recogniser
 from recognition.collection import GALLERY, Collection
 from recognition.config import DataConfig
+from recognition.fusion.schemes import DEPTH
+from recognition.inference import impostors
 from recognition.inference.gallery import Gallery
 from recognition.inference.gallery_file import SUFFIX, is_gallery
 from recognition.inference.scores import Described
 from recognition.models.recogniser import Recogniser, stack
 from recognition.rendered import Rendered
-from recognition.results import Enrolment
+from recognition.results import DEFAULT_FALSE_ACCEPT, Enrolment
 
 Paths = Location | Sequence[Location]
 _CAPTURE_KEYS = ("sensor", "focal_px", "depth_unit_mm", "detector")
+_COMPARED = 100
 
 
 def as_paths(given: Paths) -> list[Path]:
@@ -77,7 +81,9 @@ def open_gallery(location: Location, network: Recogniser, config: DataConfig) ->
     if is_gallery(path := depthgen.local_path(location)):
         return Gallery.load(path, network)
     gallery, data = Gallery(network), _open(path, network, config)
-    gallery.enrol(*_describe_all(network, data))
+    names, described = _describe_all(network, data)
+    _refuse_one_person(network, data, described)
+    gallery.enrol(names, described)
     gallery.cameras |= data.cameras if isinstance(data, Captures) else set()
     return gallery
 
@@ -102,6 +108,23 @@ def _refuse_namesakes(paths: list[Path]) -> None:
                 f"{firsts[path.stem]} and {path} would both be the person {path.stem!r}. Enrol"
                 " each with --name, or give a folder that has a subfolder for each person."
             )
+
+
+def _refuse_one_person(network: Recogniser, data: Collection, described: Described) -> None:
+    """Each file of a folder is a person, so one person's own folder would become a crowd."""
+    labels, rows = data.labels, np.flatnonzero(data.labels.is_gallery)[:_COMPARED]
+    are_files = all(Path(data.source(row)).stem == labels.names[labels.person[row]] for row in rows)
+    # Only for weights that were measured: a poor network finds everyone alike.
+    if len(rows) < 3 or not are_files or DEPTH not in (network.impostors or {}).keys() & described:
+        return
+    least = impostors.threshold(network, DEPTH, (), (1, 1), DEFAULT_FALSE_ACCEPT)
+    embeddings = described[DEPTH].embedding[: len(rows)]
+    if ((embeddings @ embeddings.T).triu(1) >= least).sum() >= math.comb(len(rows), 2) / 2:
+        raise DepthgenError(
+            f"{data.source(rows[0])} and the files beside it seem to show one person, and each"
+            " would become a person of its own. Enrol them with --name, or give a folder that has a"
+            " subfolder for each person."
+        )
 
 
 def enrol(
@@ -129,6 +152,8 @@ def enrol(
     if data:
         captures = _open(data, network, config)
         names, described = _describe_all(network, captures)
+        if name is None:
+            _refuse_one_person(network, captures, described)
         names = [name] * len(names) if name is not None else names
     with Gallery.editing(path, network) as gallery:
         for one in leaving:

@@ -132,3 +132,14 @@ def test_calibrating_moves_the_threshold_to_the_users_own_people_and_is_kept(
     # People who all resemble one person raise it.
     gallery.calibrate([str(n) for n in range(30)], depthgen.simulate(faces[[0] * 30]))
     assert gallery.threshold() > before + 0.05
+
+
+def test_one_persons_own_folder_is_not_taken_for_a_crowd(run, ask, tmp_path):
+    files = depthgen.write_frames(tmp_path / "frames", 3, 4, seed=5)
+    out, own = ("--out", tmp_path / "a.gallery"), files[0].parent
+    assert "one person" in run("enrol", "pretrained", own, *out, status=1).output
+    assert "one person" in run("identify", "pretrained", own, files[0], status=1).output
+    (crowd := tmp_path / "crowd").mkdir()
+    for file in files[::4]:
+        file.rename(crowd / f"person {file.parent.name}.png")
+    assert ask("enrol", "pretrained", crowd, *out)["people"] == 3
