@@ -17,7 +17,8 @@ class Node(NamedTuple):
 class Shape(NamedTuple):
     threads: int
     gpus: float = 0
-    node: str | None = None  # where it has to run
+    node: str | None = None  # whose cores it counts against
+    may_move: bool = False  # to another node, if that one is busy
 
 
 # It is never given work: it waits for a free GPU, which makes an autoscaler add a node.
@@ -29,7 +30,7 @@ def fit(
 ) -> list[Shape]:
     """The workers that fit and, with no cap, one more. Every GPU gets one before any gets two.
 
-    On a cluster that other jobs crowd, only the smallest worker may find room.
+    On a cluster that other jobs crowd, only the smallest worker may find room, and not where planned.
     """
     with_gpus = [node for node in nodes if node.gpus and backend == "egl"]
     # The cores that go with each GPU, or each node's cores.
@@ -55,7 +56,10 @@ def fit(
         return [Shape(threads)] * (len(chosen) + has_room)
     # Ray fills one GPU before the next, so each node's shares have to add up to all of its GPUs.
     shares = {node: 10_000 // -(-n // node.gpus) / 10_000 for node, n in Counter(chosen).items()}
-    return [*(Shape(threads, shares[node], node.id) for node in chosen), *[NEW_GPU] * has_room]
+    return [
+        *(Shape(threads, shares[node], node.id, is_crowded) for node in chosen),
+        *[NEW_GPU] * has_room,
+    ]
 
 
 def missing(wanted: list[Shape], present: Iterable[Shape]) -> list[Shape]:

@@ -256,7 +256,7 @@ class RayExecutor:
                 continue
             slots = job.slots(shape.threads)
             needs: dict[str, Any] = {"num_cpus": shape.threads, "num_gpus": shape.gpus}
-            if shape.node:
+            if shape.node and not shape.may_move:
                 needs["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
                     shape.node, soft=False
                 )

@@ -114,3 +114,8 @@ def test_packing_workers_as_ray_does_uses_every_gpu_and_overfills_nothing():
             assert sum(shape.threads for shape in own) <= node.cores
         lost = shapes.pop(rng.randrange(len(shapes)))
         assert missing([lost, *shapes], shapes) == [lost]
+
+
+def test_on_a_crowded_cluster_the_smallest_worker_takes_any_free_gpu():
+    nodes = [Node("busy", 16, 1), Node("free", 16, 1)]
+    assert fit(nodes, "egl", True, 1, is_crowded=True) == [Shape(1, 1, "busy", may_move=True)]
