@@ -30,7 +30,7 @@ def fit(
 ) -> list[Shape]:
     """The workers that fit and, with no cap, one more. Every GPU gets one before any gets two.
 
-    On a cluster that other jobs crowd, only the smallest worker may find room, and not where planned.
+    Where other jobs crowd it, only the smallest worker may find room, and not where planned.
     """
     with_gpus = [node for node in nodes if node.gpus and backend == "egl"]
     # The cores that go with each GPU, or each node's cores.

@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -30,9 +32,10 @@ from recognition.training.step import Trainer
 MAX_PEOPLE = 2_000_000
 SAVE_EVERY_S = 60.0
 _LOG_EVERY, _VALIDATIONS = 20, 10
-_MAX_DEFAULT_WORKERS = 12
+_MAX_DEFAULT_WORKERS, _BATCHES_AHEAD = 12, 4
 
 TrainingProgress = Callable[[int, int, str], None]  # samples done, of how many, and a note
+Stream = Generator[tuple[Batch, Tensor], None, None]
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,10 @@ def _run_steps(trainer: Trainer, batches: ShardBatches, run: Run, job: Job) -> N
         return time.monotonic() + SAVE_EVERY_S * max((time.monotonic() - began) / 3, 1)
 
     any_rank = distributed.vote()
-    with depthgen.deferred_interrupts() as interrupt, closing(_stream(batches, position)) as stream:
+    stream = _stream(batches, position)
+    if _loads_beside(trainer, batches):
+        stream = _on_half_the_cores(stream)
+    with depthgen.deferred_interrupts() as interrupt, closing(stream):
         due = save()
         log = _Log(job, run, trainer) if world.is_leader else None
         job.report(position.step * config.batch_size, position.steps * config.batch_size)
@@ -143,9 +149,28 @@ def _run_steps(trainer: Trainer, batches: ShardBatches, run: Run, job: Job) -> N
                 log.add(loss, accuracy, progress)
 
 
-def _stream(
-    batches: ShardBatches, position: Position
-) -> Generator[tuple[Batch, Tensor], None, None]:
+def _loads_beside(trainer: Trainer, batches: ShardBatches) -> bool:
+    """A compact network gains little from more threads, and costs about what its batches do."""
+    kinds = {one.kind for one in trainer.objective.network.architecture.backbones.values()}
+    has_cores = trainer.device.type == "cpu" and torch.get_num_threads() > 1
+    return kinds == {"compact"} and has_cores and not batches.workers
+
+
+def _on_half_the_cores(stream: Stream) -> Stream:
+    """The next few batches are made while the other half trains."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads - threads // 2)
+    try:
+        with closing(stream), ThreadPoolExecutor(1) as pool:
+            ahead = deque(pool.submit(next, stream) for _ in range(_BATCHES_AHEAD))
+            while True:
+                yield ahead.popleft().result()
+                ahead.append(pool.submit(next, stream))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _stream(batches: ShardBatches, position: Position) -> Stream:
     """Batches from the position on, without end."""
     batches.set_epoch(*divmod(position.step, len(batches)), position.lanes)
     while True:
@@ -183,7 +208,7 @@ def _check_size(network: Recogniser, job: Job, world: World) -> None:
 
 
 def _default_workers(world: World) -> int:
-    """On a CPU the network needs every core, and this process's own threads load between steps."""
+    """On a CPU this process's own threads load, between the steps or beside them."""
     return 0 if distributed.device().type == "cpu" else min(world.cores - 1, _MAX_DEFAULT_WORKERS)
 
 
