@@ -287,7 +287,7 @@ PRESETS = {
         _BRISK | {"learning_rate": 0.0005, "epochs": 20, "samples": 100_000},
         {
             "backbone": Backbone(kind="compact", size=48, width=0.75),
-            "samples": 440_000,
+            "samples": 520_000,
             "learning_rate": 0.008,
             "max_classes": 2048,
             "whitening": 0.7,
