@@ -1,7 +1,10 @@
 """What reads a dataset: the commands, the reader, and the loader."""
 
 import io
+import multiprocessing
 import shutil
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 
@@ -13,6 +16,7 @@ from benchmarks.features.bench import Against, importing
 from benchmarks.features.rendering import render_command
 from benchmarks.slow_s3 import slow_s3
 from benchmarks.timing import call, command, process
+from depthgen.storage import open_store
 
 DATASETS = {"small": {"ids": 12, "expr": 3}, "large": {"ids": 1500, "expr": 4}}
 STOCK_SAMPLES = 6000
@@ -119,6 +123,17 @@ def commands(bench):
         shutil.rmtree(out)
 
 
+def cpu_rate(set_up, *arguments):
+    """Samples for each second of CPU, in one process on one core."""
+    import torch
+
+    torch.set_num_threads(1)
+    depthgen.keep_freed_memory()
+    (work := set_up(*arguments))()
+    start = time.process_time()
+    return work() * len(depthgen.open_dataset(arguments[0])) / (time.process_time() - start)
+
+
 def loaders(bench):
     from depthgen._runtime.cores import usable_cores
 
@@ -129,8 +144,27 @@ def loaders(bench):
     bench.add(f"Load {count}, with no workers", stock, python=call(loader, folder, 0))
     bench.add(f"Load {count} as float16", stock, python=call(loader, folder, cores, "metric", True))
     bench.add(f"Load {count}, aligned", stock, python=call(loader, folder, cores, "aligned"))
+    few, _ = dataset(bench, "few", ids=200, expr=4)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        rates = [
+            pool.submit(cpu_rate, set_up, few, 0, *more).result()
+            for set_up, *more in ((stock_loader,), (loader,), (loader, "aligned"))
+        ]
+    bench.notes.append(
+        "Samples a CPU second: stock {:,.0f}, depthgen {:,.0f}, aligned {:,.0f}.".format(*rates)
+    )
     flying = call(loader, depthgen.open_dataset(folder).recipe, cores)
     bench.add(f"Load {count} on the fly", Against("From shards", stored.seconds), python=flying)
+
+
+def upload_rate(folder):
+    """Bytes a second, with as many shards on their way as a process of 8 threads has."""
+    store, data = open_store("s3://bucket/b"), (folder / "000000.tar").read_bytes()
+    store.create("first", b"1")
+    with ThreadPoolExecutor(3) as pool:
+        start = time.perf_counter()
+        list(pool.map(lambda number: store.create(str(number), data), range(9)))
+    return 9 * len(data) / (time.perf_counter() - start)
 
 
 def object_storage(bench):
@@ -145,6 +179,9 @@ def object_storage(bench):
         bench.add(f"Load {job}", floor, python=call(loader, url, cores))
         floor = Against("From a disk", command("depthgen", "verify", folder).seconds)
         bench.add(f"`verify` {job}", floor, command("depthgen", "verify", url))
+        bench.notes.append(
+            f"One process with nothing to render uploads {upload_rate(folder) / 1e6:.0f} MB/s."
+        )
     shutil.rmtree(folder)
 
 

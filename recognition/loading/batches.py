@@ -225,12 +225,12 @@ class ShardBatches(IterableDataset[LabelledBatch]):
         def parts(step: int) -> Iterator[_Part]:
             row = 0
             for which, member in enumerate(members):
-                at_once = min(member.frames_at_once, -(-self.batch_size // threads))
                 for block, places in share(which, step % lanes).take(
                     *stretch(which, *bounds[step])
                 ):
                     decode = opened(which, step % lanes, block)
-                    for few in np.split(places, range(at_once, len(places), at_once)):
+                    rounds = -(-len(places) // (threads * member.frames_at_once))
+                    for few in np.array_split(places, min(rounds * threads, len(places))):
                         yield _Part(member, decode, few, slice(row, row := row + len(few)))
 
         def fill(part: _Part) -> Int64Array:
