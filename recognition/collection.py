@@ -58,7 +58,6 @@ class Collection(ABC):
     uses: frozenset[str]  # the keys of `DataConfig` that have an effect on it
     problems: Mapping[int, Problem] = MappingProxyType({})  # of the rows that `read` left out
     frames_at_once = 1
-    is_stored = False  # opening a block is then mostly waiting
     has_exact_noses = False  # even after `capture`
 
     @property

@@ -33,7 +33,6 @@ class Rendered(Collection):
         self.dataset, self._seed, self._shift = dataset, seed, shift
         self._recipe, self._is_room = dataset.recipe, dataset.recipe.scene == "room"
         self.frames_at_once = min(max(_PIXELS_AT_ONCE // dataset.recipe.pixels, 16), 128)
-        self.is_stored = hasattr(dataset, "store")
         # A room has its own hair and body.
         self.capture = replace(capture, clutter=False) if self._is_room else capture
         self.has_exact_noses = self._is_room and bool(capture.clutter)

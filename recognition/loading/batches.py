@@ -212,14 +212,17 @@ class ShardBatches(IterableDataset[LabelledBatch]):
             return Share(members[which].block_sizes, order, start.epoch, *ends)
 
         def opened(which: int, lane: int, block: int) -> Decoder:
-            """Each lane holds one block of each dataset, and reads its next meanwhile."""
+            """Each lane holds one block of each dataset, and opens its next meanwhile.
+
+            A `DataLoader` takes from its workers in turn, so one that waited would stall them all.
+            """
             member, own = members[which], held[which, lane]
             if not own or next(iter(own)) != block:
                 early = own.get(block)
                 own.clear()
                 own[block] = early or reader.submit(member.open_block, block, self.inputs, threads)
-                if member.is_stored and (then := share(which, lane).after(block)) is not None:
-                    own[then] = reader.submit(member.open_block, then, self.inputs, 1)
+                if (then := share(which, lane).after(block)) is not None:
+                    own[then] = reader.submit(member.open_block, then, self.inputs, threads)
             return own[block].result()
 
         def parts(step: int) -> Iterator[_Part]:
