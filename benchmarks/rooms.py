@@ -110,7 +110,7 @@ def work(peer, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ids", type=int, default=128)
+    parser.add_argument("--ids", type=int, default=64)
     parser.add_argument("--peers", nargs="*", default=["open3d", "moderngl"])
     parser.add_argument("--peer-seconds", type=float, default=10)
     options, cores = parser.parse_args(), usable_cores()

@@ -49,7 +49,7 @@ def _residual_filter() -> Float64Array:
     return (np.eye(len(x)) - terms @ np.linalg.pinv(terms))[len(x) // 2].reshape(_WINDOW, -1)
 
 
-def _filtered(image: Float32Array, along: Float64Array, down: Float64Array) -> Float32Array:
+def _filtered(image: Any, along: Float64Array, down: Float64Array) -> Any:
     return cv2.sepFilter2D(image, -1, along, down, borderType=cv2.BORDER_REFLECT)
 
 
