@@ -12,7 +12,7 @@ from depthgen.render.egl.devices import Device
 from depthgen.storage.store import Store
 from depthgen.synthesis.sampler import Sampler
 
-# About 5 us of each sample hold the GIL, so a process stops gaining from more threads than this.
+# Each sample holds the GIL for a moment, so a process stops gaining from more threads than this.
 THREADS_PER_PROCESS = {"cpu": 8, "egl": 4}
 
 

@@ -78,7 +78,8 @@ class ShardBatches(IterableDataset[LabelledBatch]):
             raise DepthgenError("batch_size should be at least 1, and workers at least 0.")
         if dtype not in (torch.float32, torch.float16):
             raise DepthgenError(
-                f"dtype is {dtype}. Only float32 and float16 keep depth's precision."
+                f"dtype is {dtype!r}. Give torch.float32 or torch.float16, which keep depth's"
+                " precision."
             )
         self.dtype = dtype
         config = DataConfig.gather(
